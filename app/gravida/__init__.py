@@ -1,0 +1,1 @@
+"""Clinical decision support for diabetes and gestational diabetes."""

@@ -1,0 +1,1 @@
+"""The Alembic migrations that every process runs at start."""
