@@ -1,0 +1,1 @@
+"""The model document and its forward pass."""
