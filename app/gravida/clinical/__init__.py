@@ -1,0 +1,1 @@
+"""Fields, guidelines and the assessment. No web and no database."""

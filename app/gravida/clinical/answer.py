@@ -1,0 +1,104 @@
+"""The answer, as it is sent and as it is logged."""
+
+from collections.abc import Sequence
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+Finding = Literal[
+    "diabetes",
+    "gestational_diabetes",
+    "abnormal",
+    "prediabetes",
+    "normal",
+    "incomplete",
+    "known_diabetes",
+]
+Action = Literal[
+    "same_day_review", "none", "refer", "confirm", "supply_information", "ogtt", "review", "routine"
+]
+
+FINDING_LABELS: dict[Finding, str] = {
+    "diabetes": "Diabetes range",
+    "gestational_diabetes": "Gestational diabetes",
+    "abnormal": "Abnormal, not diagnostic",
+    "prediabetes": "Prediabetes",
+    "normal": "Normal",
+    "incomplete": "Incomplete",
+    "known_diabetes": "Known diabetes",
+}
+ACTION_LABELS: dict[Action, str] = {
+    "same_day_review": "Review today",
+    "none": "Nothing to add",
+    "refer": "Refer",
+    "confirm": "Confirm the result",
+    "supply_information": "Supply missing information",
+    "ogtt": "Arrange a glucose test",
+    "review": "Review",
+    "routine": "Routine care",
+}
+
+
+class Notice(TypedDict):
+    code: str
+    text: str
+
+
+class Evidence(TypedDict):
+    """A result beside the threshold that it was compared with, both in `unit`."""
+
+    field: str
+    value: float
+    unit: str
+    threshold: float
+    met: bool
+    rule: str
+    """What the threshold marks. Only "critically low" is met by a value under it."""
+    comparator: NotRequired[str]
+    """Present when the laboratory reported a bound, such as < 1.7."""
+
+
+class Diagnosis(TypedDict):
+    finding: Finding
+    guideline: str
+    summary: str
+    evidence: list[Evidence]
+    needs: Sequence[str]
+    possible: Sequence[Finding]
+
+
+class Driver(TypedDict):
+    """`effect` is the probability minus that with this input at its training mean."""
+
+    field: str
+    effect: float
+
+
+class Risk(TypedDict):
+    probability: float
+    baseline: float
+    elevated: bool
+    superseded: bool
+    outcome: str
+    model: str
+    version: int
+    algorithm: str
+    drivers: list[Driver]
+    missing: list[str]
+
+
+class Assessment(TypedDict):
+    patient_id: str | None
+    diagnosis: Diagnosis
+    risk: Risk | None
+    action: Action
+    next_step: str
+    critical: bool
+    notices: list[Notice]
+
+
+class Answer(Assessment):
+    """An assessment that has been logged."""
+
+    id: str
+    created_at: str

@@ -1,0 +1,102 @@
+"""The one way from patients to assessments."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gravida.clinical.advice import advise
+from gravida.clinical.answer import Assessment, Evidence, Notice, Risk
+from gravida.clinical.fields import FIELDS
+from gravida.clinical.guidelines import Guideline
+from gravida.clinical.patient import Patient
+from gravida.clinical.reading import Comparison
+from gravida.clinical.risk import Version, estimate, why_no_risk
+from gravida.clinical.situation import situation_of
+from gravida.clinical.units import MMOL_L
+from gravida.clinical.verdict import Verdict, judge
+
+_NO_MODEL: Notice = {"code": "no_risk", "text": "No risk is estimated: no model is active for her."}
+
+
+class Models(NamedTuple):
+    """The model for pregnant patients, and the model for any other."""
+
+    pregnant: Version | None
+    other: Version | None
+
+
+def assess(patients: Sequence[Patient], models: Models, guideline: Guideline) -> list[Assessment]:
+    verdicts = [judge(situation_of(patient, guideline)) for patient in patients]
+    notices = [[*v.notices, *p.notices] for v, p in zip(verdicts, patients, strict=True)]
+    risks = _risks(patients, verdicts, models, notices)
+    assessments: list[Assessment] = []
+    for patient, verdict, risk, told in zip(patients, verdicts, risks, notices, strict=True):
+        action, next_step = advise(verdict, risk is not None and risk["elevated"])
+        assessments.append(
+            {
+                "patient_id": patient.values.get("patient_id"),
+                "diagnosis": {
+                    "finding": verdict.finding,
+                    "guideline": guideline.name,
+                    "summary": verdict.summary,
+                    "evidence": [_evidence(patient, one) for one in verdict.comparisons],
+                    "needs": verdict.needs,
+                    "possible": verdict.possible,
+                },
+                "risk": risk,
+                "action": action,
+                "next_step": next_step,
+                "critical": bool(verdict.critical),
+                "notices": told,
+            }
+        )
+    return assessments
+
+
+def _risks(
+    patients: Sequence[Patient],
+    verdicts: list[Verdict],
+    models: Models,
+    notices: list[list[Notice]],
+) -> list[Risk | None]:
+    risks: list[Risk | None] = [None] * len(patients)
+    pregnant: list[int] = []
+    other: list[int] = []
+    for row, patient in enumerate(patients):
+        if reason := why_no_risk(patient.values):
+            notices[row].append(reason)
+        else:
+            (pregnant if patient.values.get("pregnant") else other).append(row)
+    for version, rows in ((models.pregnant, pregnant), (models.other, other)):
+        if version is None:
+            for row in rows:
+                notices[row].append(_NO_MODEL)
+        elif rows:
+            estimates = estimate([patients[r] for r in rows], version, [notices[r] for r in rows])
+            about_today = not version.model.document.meaning.future
+            for row, risk in zip(rows, estimates, strict=True):
+                if about_today and verdicts[row].settled:
+                    risk["superseded"] = True
+                risks[row] = risk
+    return risks
+
+
+def _evidence(patient: Patient, comparison: Comparison) -> Evidence:
+    field, cut, met, rule = comparison
+    value, unit, comparator = patient.reported.get(field) or (
+        patient.values[field],
+        FIELDS[field].units[0],
+        None,
+    )
+    if unit not in cut.published:
+        value, unit = round(MMOL_L.from_default(value), 1), MMOL_L
+    evidence: Evidence = {
+        "field": field,
+        "value": value,
+        "unit": unit.name,
+        "threshold": cut.published[unit],
+        "met": met,
+        "rule": rule,
+    }
+    if comparator:
+        evidence["comparator"] = comparator
+    return evidence

@@ -1,0 +1,182 @@
+"""Every threshold, with its source. All are laboratory plasma values, and mean "at or above"."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+
+from gravida.clinical.units import MG_DL, MMOL_L, MMOL_MOL, PERCENT, Unit
+from gravida.errors import Invalid
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """A threshold as published. The two units' figures are rounded apart, so both are kept."""
+
+    published: Mapping[Unit, float]
+
+    def limit(self, unit: Unit) -> float:
+        """The least value in `unit` that meets the threshold."""
+        if unit in self.published:
+            return self.published[unit]
+        # Published in mmol/L alone: a value meets it if it does so converted and rounded to 0.1.
+        return MMOL_L.to_default(self.published[MMOL_L] - 0.05)
+
+
+def glucose(mg_dl: float | None, mmol_l: float) -> Cut:
+    return Cut({MMOL_L: mmol_l} if mg_dl is None else {MG_DL: mg_dl, MMOL_L: mmol_l})
+
+
+def hba1c(percent: float, mmol_mol: float) -> Cut:
+    return Cut({PERCENT: percent, MMOL_MOL: mmol_mol})
+
+
+@dataclass(frozen=True, eq=False)
+class Ogtt:
+    """A glucose tolerance test in pregnancy: `needed` raised draws are gestational diabetes."""
+
+    needed: int
+    draws: Mapping[str, Cut]
+
+
+@dataclass(frozen=True, eq=False)
+class Postpartum:
+    """The test after gestational diabetes."""
+
+    field: str
+    from_week: int
+    test: str
+    afterwards: str
+
+
+# ADA Standards of Care 2025 and WHO 2006/2011. The 2-hour value is after 75 g, and the random
+# value counts only with symptoms.
+DIABETES = {
+    "fasting_glucose": glucose(126, 7.0),
+    "glucose_2h": glucose(200, 11.1),
+    "hba1c": hba1c(6.5, 48),
+    "random_glucose": glucose(200, 11.1),
+}
+# ADA 2025 defines these for under 15 weeks. Using them at any gestation is our judgement.
+PREGNANCY_FLAG = {"fasting_glucose": glucose(110, 6.1), "hba1c": hba1c(5.9, 41)}
+# Our judgement. A glucose is critical under the first, and from the others.
+CRITICAL_LOW = glucose(54, 3.0)
+CRITICAL_HIGH = glucose(400, 22.2)
+CRITICAL_HIGH_IN_PREGNANCY = glucose(300, 16.7)
+# One hour after 50 g (ADA 2025), by the figure that a site chooses.
+SCREENS = {130: glucose(130, 7.2), 135: glucose(135, 7.5), 140: glucose(140, 7.8)}
+TESTING_WEEK = 24
+
+
+def _ogtt(needed: int, *cuts: Cut | None) -> Ogtt:
+    draws = ("fasting_glucose", "glucose_1h", "glucose_2h", "glucose_3h")
+    return Ogtt(needed, {name: cut for name, cut in zip(draws, cuts, strict=False) if cut})
+
+
+IADPSG_2010 = _ogtt(1, glucose(92, 5.1), glucose(180, 10.0), glucose(153, 8.5))
+CARPENTER_COUSTAN_1982 = _ogtt(
+    2, glucose(95, 5.3), glucose(180, 10.0), glucose(155, 8.6), glucose(140, 7.8)
+)
+NDDG_1979 = _ogtt(2, glucose(105, 5.8), glucose(190, 10.6), glucose(165, 9.2), glucose(145, 8.0))
+NICE_NG3_2015 = _ogtt(1, glucose(None, 5.6), None, glucose(None, 7.8))
+CANADA_2018 = _ogtt(1, glucose(None, 5.3), glucose(None, 10.6), glucose(None, 9.0))
+
+# The bands of prediabetes.
+ADA_BANDS = {
+    "fasting_glucose": glucose(100, 5.6),
+    "glucose_2h": glucose(140, 7.8),
+    "hba1c": hba1c(5.7, 39),
+}
+WHO_BANDS = {"fasting_glucose": glucose(110, 6.1), "glucose_2h": glucose(140, 7.8)}
+CANADA_BANDS = WHO_BANDS | {"hba1c": hba1c(6.0, 42)}  # Australia's are the same.
+NICE_PH38_BANDS = {
+    "fasting_glucose": glucose(None, 5.5),
+    "glucose_2h": glucose(None, 7.8),
+    "hba1c": hba1c(6.0, 42),
+}
+
+ADA_POSTPARTUM = Postpartum(
+    "glucose_2h", 4, "a 75 g OGTT at 4 to 12 weeks after the birth", "at least every 3 years"
+)
+NICE_POSTPARTUM = Postpartum(
+    "fasting_glucose", 6, "a fasting glucose at 6 to 13 weeks after the birth", "every year"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Guideline:
+    name: str
+    title: str
+    tests: Mapping[int, Ogtt]
+    """By load in grams."""
+    bands: Mapping[str, Cut]
+    applies_early: bool = True
+    """Whether it diagnoses gestational diabetes before 24 weeks."""
+    accepts_screen: bool = False
+    """Whether a negative 50 g screen is normal."""
+    screen: Cut = SCREENS[140]
+    diagnostic_screen: Cut | None = None
+    bands_after_gdm: Mapping[str, Cut] | None = None
+    retests_early: bool = False
+    """Whether previous gestational diabetes calls for an OGTT early in pregnancy."""
+    postpartum: Postpartum = ADA_POSTPARTUM
+
+
+_ADA = Guideline(
+    "ada",
+    "ADA 2025",
+    {75: IADPSG_2010, 100: CARPENTER_COUSTAN_1982},
+    ADA_BANDS,
+    applies_early=False,
+    accepts_screen=True,
+)
+GUIDELINES = {
+    guideline.name: guideline
+    for guideline in (
+        _ADA,
+        replace(
+            _ADA, name="ada-nddg", title="ADA 2025, NDDG", tests={75: IADPSG_2010, 100: NDDG_1979}
+        ),
+        Guideline("iadpsg", "IADPSG 2010", {75: IADPSG_2010}, ADA_BANDS),
+        Guideline("who", "WHO 2013", {75: IADPSG_2010}, WHO_BANDS),
+        Guideline(
+            "nice",
+            "NICE NG3 and PH38",
+            {75: NICE_NG3_2015},
+            NICE_PH38_BANDS,
+            bands_after_gdm=NICE_PH38_BANDS | {"hba1c": hba1c(5.7, 39)},
+            retests_early=True,
+            postpartum=NICE_POSTPARTUM,
+        ),
+        Guideline(
+            "canada",
+            "Diabetes Canada 2018",
+            {75: CANADA_2018},
+            CANADA_BANDS,
+            applies_early=False,
+            accepts_screen=True,
+            diagnostic_screen=glucose(None, 11.1),
+        ),
+        # ADIPS 2025 has the same three thresholds as Canada.
+        Guideline("adips", "ADIPS 2025", {75: CANADA_2018}, CANADA_BANDS, retests_early=True),
+    )
+}
+
+
+@cache
+def find_guideline(name: str, screen_threshold: int = 140) -> Guideline:
+    if name not in GUIDELINES:
+        message = f"guideline must be one of {', '.join(GUIDELINES)}, not {name[:40]!r}."
+        raise Invalid(message, field="guideline")
+    return replace(GUIDELINES[name], screen=SCREENS[screen_threshold])
+
+
+def every_cut(guideline: Guideline, field: str) -> list[Cut]:
+    """Each threshold that this guideline could compare the field with."""
+    tables = [DIABETES, PREGNANCY_FLAG, guideline.bands, guideline.bands_after_gdm or {}]
+    tables += [test.draws for test in guideline.tests.values()]
+    cuts = [table.get(field) for table in tables]
+    if field != "hba1c":
+        cuts += [CRITICAL_LOW, CRITICAL_HIGH, CRITICAL_HIGH_IN_PREGNANCY]
+    if field == "challenge_glucose":
+        cuts += [guideline.screen, guideline.diagnostic_screen]
+    return [cut for cut in cuts if cut]

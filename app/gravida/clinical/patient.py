@@ -1,0 +1,276 @@
+"""The one form in which every interface hands over a patient, and the checks that make it."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from gravida.clinical import units
+from gravida.clinical.answer import Notice
+from gravida.clinical.fields import EXTRA, FIELDS, GLUCOSE, GLUCOSE_TIMINGS, LOADS, Field
+from gravida.clinical.guidelines import CRITICAL_LOW, DIABETES
+from gravida.clinical.units import Unit
+from gravida.errors import Invalid
+
+MAX_ID_LENGTH = 200
+MAX_EXTRAS = 200
+MAX_EXTRA_SIZE = 1e15
+COMPARATORS = ("<", "<=", ">", ">=")
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
+
+
+class Reported(NamedTuple):
+    """A measurement as the laboratory gave it. With a comparator it is only a bound."""
+
+    value: float
+    unit: Unit
+    comparator: str | None = None
+
+
+@dataclass(slots=True)
+class Patient:
+    given: Mapping[str, Any]
+    """The fields as they arrived. `parse_patient(given)` makes the same patient again."""
+    values: dict[str, Any]
+    """Given, derived and implied values in default units. An unknown one is absent."""
+    reported: dict[str, Reported]
+    """The measurements that came with a unit. Guidelines compare in that unit."""
+    notices: list[Notice]
+    provenance: Mapping[str, Any] | None = None
+    """For the log: which source values an interface used, and which it dropped and why."""
+
+
+def parse_patient(given: object) -> Patient:
+    """Check flat JSON against the fields. Raises `Invalid`, naming the field and the cure."""
+    if not isinstance(given, dict):
+        raise Invalid('A patient is a JSON object, such as {"age": 31, "fasting_glucose": 88}.')
+    values: dict[str, Any] = {}
+    reported: dict[str, Reported] = {}
+    plain = "glucose" in given or "glucose_timing" in given
+    for name, value in (_time_glucose(given) if plain else given).items():
+        kind = type(value)
+        if kind is float or kind is int:
+            low, high = _PLAIN_RANGES.get(name, _NO_RANGE)
+            if low <= value <= high:
+                values[name] = value
+                continue
+        if name == "extra":
+            values.update(_extras(value))
+        elif (field := FIELDS.get(name)) is None:
+            raise _unknown(name)
+        elif value is not None:
+            value = _READERS[field.kind](field, value)
+            if type(value) is Reported:
+                reported[name] = value
+                value = value.unit.to_default(value.value)
+            values[name] = value
+    _derive(values)
+    return Patient(given, values, reported, _disagreements(values))
+
+
+def check_value(name: str, value: object) -> None:
+    """Raise `Invalid` unless a patient could have this value, whatever her other fields are."""
+    field = FIELDS[name]
+    _READERS[field.kind](field, value)
+
+
+def weeks_from_text(text: str) -> float | None:
+    """Gestation as obstetricians write it: `24+3` and `24w3d` are 24 weeks and 3 days."""
+    match = re.fullmatch(r"(\d{1,2})\s*(?:\+|w\s*\+?)\s*([0-6])\s*(?:d|/7)?", text.strip().lower())
+    return int(match[1]) + int(match[2]) / 7 if match else None
+
+
+def _refuse(field: Field, problem: str) -> Invalid:
+    return Invalid(f"{field.name} {problem}.", field=field.name)
+
+
+def _text(field: Field, value: object) -> str:
+    if not isinstance(value, str):
+        raise _refuse(field, "must be text: put it in quotes")
+    if not 0 < len(value) <= MAX_ID_LENGTH or _CONTROL.search(value):
+        raise _refuse(field, f"must have 1 to {MAX_ID_LENGTH} characters and no control character")
+    return value
+
+
+def _choice(field: Field, value: object) -> object:
+    if value not in field.choices:
+        raise _refuse(field, f"must be {' or '.join(field.choices)}")
+    return value
+
+
+def _flag(field: Field, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise _refuse(field, "must be true or false; leave it out if it is unknown")
+    return value
+
+
+def _number(field: Field, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 1e300:
+        raise _refuse(field, "must be a finite number, without quotes")
+    return value
+
+
+def _count(field: Field, value: object) -> float:
+    number = _number(field, value)
+    if number % 1 or not field.low <= number <= field.high:
+        raise _refuse(field, f"must be a whole number from {field.low:g} to {field.high:g}")
+    return number
+
+
+def _measurement(field: Field, value: object) -> float | Reported:
+    if isinstance(value, dict):
+        return _with_unit(field, value)
+    number = _number(field, value)
+    if number > 0 and not field.bare[0] <= number <= field.bare[1]:
+        example = f'{{"value": {number:g}, "unit": "{field.units[1].name}"}}'
+        raise _refuse(field, f"of {number:g} needs its unit, as in {example}")
+    _check_possible(field, number, field.units[0] if field.units else None)
+    return number
+
+
+def _with_unit(field: Field, given: dict[str, Any]) -> Reported:
+    spelling, comparator = given.get("unit"), given.get("comparator")
+    if not isinstance(spelling, str) or given.keys() - {"unit", "comparator"} != {"value"}:
+        raise _refuse(field, 'must be a number, or an object with "value" and "unit"')
+    result = Reported(_number(field, given["value"]), field.unit(spelling), comparator)
+    _check_possible(field, result.value, result.unit)
+    if comparator is not None:
+        _check_bound(field, result)
+    return result
+
+
+def _check_possible(field: Field, value: float, unit: Unit | None) -> None:
+    default = unit.to_default(value) if unit else value
+    if field.name == "ogtt_load" and default not in LOADS:
+        raise _refuse(field, "must be 75 or 100 g; a 50 g screen's result is challenge_glucose")
+    if not field.low - 1e-9 <= default <= field.high + 1e-9:
+        low, high = (unit.from_default(end) if unit else end for end in (field.low, field.high))
+        suffix = f" {unit.name}" if unit else ""
+        raise _refuse(
+            field,
+            f"of {value:g}{suffix} is impossible: it must be from {low:.6g} to {high:.6g}{suffix}",
+        )
+
+
+def _check_bound(field: Field, bound: Reported) -> None:
+    """A bound is a result only where every value beyond it would be read alike."""
+    if bound.comparator not in COMPARATORS:
+        raise _refuse(field, f"has an unknown comparator: use one of {', '.join(COMPARATORS)}")
+    if field.name in GLUCOSE and bound.comparator in ("<", "<="):
+        limit = CRITICAL_LOW.limit(bound.unit)
+        settled = bound.value < limit or (bound.value == limit and bound.comparator == "<")
+    elif field.name in GLUCOSE:
+        settled = bound.value >= DIABETES["random_glucose"].limit(bound.unit)
+    elif field.name == "hba1c" and bound.comparator in ("<", "<="):
+        settled = bound.unit.to_default(bound.value) <= 5.0
+    else:
+        settled = field.name == "hba1c" and bound.value >= DIABETES["hba1c"].limit(bound.unit)
+    if not settled:
+        text = f"{bound.comparator} {bound.value:g} {bound.unit.name}"
+        raise _refuse(field, f"of {text} could lie on either side of a threshold: give the value")
+
+
+_READERS: dict[str, Callable[[Field, object], Any]] = {
+    "text": _text,
+    "choice": _choice,
+    "flag": _flag,
+    "count": _count,
+    "measurement": _measurement,
+}
+# Most values are bare numbers in these ranges, and need no other check.
+_PLAIN_RANGES = {
+    name: (max(field.low, field.bare[0]), min(field.high, field.bare[1]))
+    for name, field in FIELDS.items()
+    if field.kind == "measurement" and units.GRAM not in field.units
+}
+_NO_RANGE = (1.0, 0.0)
+
+
+def _unknown(name: str) -> Invalid:
+    name = _CONTROL.sub("?", name[:60])
+    names = {alias: field.name for field in FIELDS.values() for alias in field.aliases}
+    names |= {known: known for known in (*FIELDS, "glucose", "glucose_timing", "extra")}
+    nearest = get_close_matches(name.lower(), names, n=1, cutoff=0.4)
+    cure = f"Did you mean {names[nearest[0]]}?" if nearest else "A site's own inputs go in extra."
+    return Invalid(f"{name!r} is not a field. {cure}", field=name)
+
+
+def _extras(given: object) -> dict[str, float]:
+    if given is None:
+        return {}
+    if not isinstance(given, dict) or len(given) > MAX_EXTRAS:
+        raise Invalid(f"extra must be an object of up to {MAX_EXTRAS} numbers.", field="extra")
+    for name, value in given.items():
+        if not 0 < len(name) <= 100 or _CONTROL.search(name):
+            raise Invalid("A name in extra must be 1 to 100 printable characters.", field="extra")
+        if value is not None and not (type(value) in (int, float) and abs(value) < MAX_EXTRA_SIZE):
+            message = f"{EXTRA}{name} must be a number of a size under {MAX_EXTRA_SIZE:g}."
+            raise Invalid(message, field=EXTRA + name)
+    return {EXTRA + name: value for name, value in given.items() if value is not None}
+
+
+def _time_glucose(given: dict[str, Any]) -> dict[str, Any]:
+    """Move a plain `glucose` to the field that its timing names."""
+    given = dict(given)
+    glucose, timing = given.pop("glucose", None), given.pop("glucose_timing", None)
+    if glucose is None and timing is None:
+        return given
+    if not isinstance(timing, str) or timing not in GLUCOSE_TIMINGS:
+        raise Invalid(
+            f"glucose needs glucose_timing, one of {', '.join(GLUCOSE_TIMINGS)}, as in "
+            '{"glucose": 140, "glucose_timing": "fasting"}: 140 mg/dL is diabetes when fasting '
+            "and near normal after a load.",
+            field="glucose_timing",
+        )
+    name = GLUCOSE_TIMINGS[timing]
+    if glucose is None:
+        return given
+    if given.get(name) not in (None, glucose):
+        raise Invalid(f"glucose and {name} disagree: give only one of them.", field="glucose")
+    return given | {name: glucose}
+
+
+def _derive(values: dict[str, Any]) -> None:
+    if "bmi" not in values and "weight" in values and "height" in values:
+        bmi = values["bmi"] = values["weight"] / (values["height"] / 100) ** 2
+        if not FIELDS["bmi"].low <= bmi <= FIELDS["bmi"].high:
+            message = f"height and weight give an impossible BMI of {bmi:.0f}: check their units."
+            raise Invalid(message, field="bmi")
+    if "glucose_3h" in values and values.setdefault("ogtt_load", 100) != 100:
+        message = "glucose_3h belongs to a 100 g test, but ogtt_load is 75: correct one of them."
+        raise Invalid(message, field="ogtt_load")
+    if sign := sign_of_pregnancy(values):
+        if values.get("sex") == "male":
+            raise Invalid(f"{sign} means pregnancy, but sex is male: correct one.", field="sex")
+        if not values.setdefault("pregnant", True):
+            message = f"{sign} implies pregnancy, but pregnant is false: correct one of them."
+            raise Invalid(message, field="pregnant")
+
+
+def sign_of_pregnancy(values: Mapping[str, Any]) -> str | None:
+    """The first of these values that says or implies that she is pregnant."""
+    if values.get("pregnant"):
+        return "pregnant"
+    for name in ("gestational_weeks", "challenge_glucose", "glucose_3h"):
+        if name in values:
+            return name
+    if values.get("current_gdm"):
+        return "current_gdm"
+    return "ogtt_load of 100 g" if values.get("ogtt_load") == 100 else None
+
+
+def _disagreements(values: dict[str, Any]) -> list[Notice]:
+    notices: list[Notice] = []
+    if (pregnancies := values.get("pregnancies")) is not None:
+        if values.get("parity", 0) > pregnancies:
+            text = "Parity is above the number of pregnancies: check both."
+            notices.append({"code": "counts_disagree", "text": text})
+        elif pregnancies == 0 and values.get("pregnant"):
+            text = "She is pregnant but pregnancies is 0: the count includes this pregnancy."
+            notices.append({"code": "counts_disagree", "text": text})
+    if "systolic_bp" in values and values.get("diastolic_bp", 0) >= values["systolic_bp"]:
+        text = "The diastolic pressure is not under the systolic: they may be swapped."
+        notices.append({"code": "pressures_disagree", "text": text})
+    return notices

@@ -1,0 +1,169 @@
+"""One finding from the readings under every context that the patient could be in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import combinations
+
+from gravida.clinical.answer import Finding, Notice
+from gravida.clinical.fields import POST_LOAD, phrase
+from gravida.clinical.reading import (
+    FLAGGED,
+    LATER_TEST,
+    SERIOUSNESS,
+    Comparison,
+    Context,
+    Reading,
+    listed,
+    read,
+)
+from gravida.clinical.situation import Situation
+
+DIAGNOSES = ("diabetes", "gestational_diabetes")
+_IN_WORDS = {"diabetes": "diabetes range", "gestational_diabetes": "gestational diabetes"}
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    situation: Situation
+    readings: list[Reading]
+    """The readings that still stand."""
+    finding: Finding
+    summary: str
+    comparisons: tuple[Comparison, ...]
+    needs: tuple[str, ...]
+    possible: tuple[Finding, ...]
+    unknowns: tuple[str, ...]
+    """The unknown context that decides the finding."""
+    critical: str
+    """The critical values in words, or empty."""
+    settled: bool
+    """The results already say more than a risk of today's outcome could."""
+    notices: tuple[Notice, ...]
+
+
+@lru_cache(maxsize=8192)
+def judge(situation: Situation) -> Verdict:
+    every = [read(situation, context) for context in _contexts(situation)]
+    readings = every
+    if situation.pregnant is None and all(one.finding != "gestational_diabetes" for one in every):
+        readings = every[:1]
+    findings = sorted({one.finding for one in readings}, key=SERIOUSNESS.index)
+    unknowns = _deciding_unknowns(readings)
+    # A value that is critical only in pregnancy is raised unless she is known not to be pregnant.
+    critical = list({one.field: one for r in reversed(every) for one in r.critical}.values())
+
+    finding: Finding
+    if situation.known:
+        finding, summary = "known_diabetes", "Diabetes is already diagnosed."
+        readings, findings, unknowns = [], [], ()
+    elif not unknowns:
+        finding, summary = findings[0], _agreed_summary(readings)
+    else:
+        finding = findings[-1] if set(findings) <= {*DIAGNOSES, "abnormal"} else "incomplete"
+        summary = _each_reading(readings, unknowns)
+    alarm = " ".join(f"CRITICAL: the {phrase(one.field)} is {one.rule}." for one in critical)
+    return Verdict(
+        situation,
+        readings,
+        finding,
+        f"{alarm} {summary}".strip(),
+        tuple(dict.fromkeys([*critical, *(c for one in readings for c in _telling(one))])),
+        unknowns or _needs(situation, readings),
+        tuple(findings) if unknowns else (),
+        unknowns,
+        alarm,
+        finding in DIAGNOSES or any(one.meets_pregnancy_threshold for one in readings),
+        tuple(_notices(situation, readings)),
+    )
+
+
+def _contexts(situation: Situation) -> Iterator[Context]:
+    """Each context that she could be in, starting with not being pregnant."""
+    if not situation.pregnant:
+        yield Context(pregnant=False)
+    if situation.pregnant is not False:
+        for late in (True, False) if situation.late is None else (situation.late,):
+            for load in (int(situation.load),) if situation.load else situation.guideline.tests:
+                yield Context(True, late, load)
+
+
+def _deciding_unknowns(readings: list[Reading]) -> tuple[str, ...]:
+    deciding = set()
+    for one, other in combinations(readings, 2):
+        if one.finding == other.finding:
+            continue
+        if one.context.pregnant != other.context.pregnant:
+            deciding.add("pregnant")
+        elif one.context.load == other.context.load:
+            deciding.add("gestational_weeks")
+        elif one.context.late == other.context.late:
+            deciding.add("ogtt_load")
+    return tuple(n for n in ("pregnant", "gestational_weeks", "ogtt_load") if n in deciding)
+
+
+def _agreed_summary(readings: list[Reading]) -> str:
+    first = readings[0]
+    loads = {one.context.load for one in readings if one.summary != first.summary}
+    same_either_way = first.finding not in ("incomplete", "normal") and loads - {first.context.load}
+    return first.summary + (" The finding is the same after either load." * bool(same_either_way))
+
+
+def _each_reading(readings: list[Reading], unknowns: tuple[str, ...]) -> str:
+    cases: dict[str, Finding] = {}
+    for one in readings:
+        pregnant, late, load = one.context
+        parts = ["if pregnant" if pregnant else "if not pregnant"] if "pregnant" in unknowns else []
+        if pregnant and "gestational_weeks" in unknowns:
+            parts.append("from 24 weeks" if late else "before 24 weeks")
+        if pregnant and "ogtt_load" in unknowns:
+            parts.append(f"in a {load} g test")
+        cases[" ".join(parts)] = one.finding
+    # "Incomplete" says nothing, so those cases are named together at the end.
+    told = [f"{_IN_WORDS.get(f, f)} {case}" for case, f in cases.items() if f != "incomplete"]
+    if "incomplete" in cases.values():
+        told.append("otherwise incomplete")
+    return f"The finding depends on {in_words(unknowns)}: {'; '.join(told)}."
+
+
+def in_words(needs: tuple[str, ...]) -> str:
+    return listed(
+        "whether she is pregnant" if name == "pregnant" else f"the {phrase(name)}" for name in needs
+    )
+
+
+def _needs(situation: Situation, readings: list[Reading]) -> tuple[str, ...]:
+    needs = readings[0].needs if readings else []
+    if not needs or needs == [LATER_TEST]:
+        return tuple(needs)
+    context = []
+    if len({one.context.late for one in readings if one.context.pregnant}) > 1:
+        context.append("gestational_weeks")
+    if len({one.context.load for one in readings}) > 1 and any(map(situation.has, POST_LOAD)):
+        context.append("ogtt_load")
+    return (*needs, *context)
+
+
+def _telling(reading: Reading) -> list[Comparison]:
+    """For each result, the gravest threshold that it meets, or else the first that it does not."""
+    chosen: dict[str, Comparison] = {}
+    for one in reading.comparisons:
+        held = chosen.setdefault(one.field, one)
+        if one.met and (not held.met or one.rule != FLAGGED):
+            chosen[one.field] = one
+    return list(chosen.values())
+
+
+def _notices(situation: Situation, readings: list[Reading]) -> Iterator[Notice]:
+    if not readings:
+        return
+    if situation.pregnant is None and len(readings) == 1:
+        text = "Pregnancy was not stated, so she is read as not pregnant. Say so if she is."
+        yield {"code": "assumed_not_pregnant", "text": text}
+    if situation.pregnant and situation.has("hba1c"):
+        text = "HbA1c reads low from mid-pregnancy and never rules gestational diabetes out."
+        yield {"code": "hba1c_in_pregnancy", "text": text}
+    compared = {one.field for reading in readings for one in reading.comparisons}
+    if unread := [phrase(one.field) for one in situation.results if one.field not in compared]:
+        text = f"{situation.guideline.title} has no threshold here for the {listed(unread)}."
+        yield {"code": "no_threshold", "text": text}
