@@ -49,6 +49,9 @@ class Performance(Part):
     positive_predictive_value: Estimate | None
     spared: Estimate = Field(description="The share of women under the threshold.")
     net_benefit: Estimate = Field(description="Per woman, at the threshold's own odds.")
+    spared_at_90: Estimate | None = Field(
+        None, description="Were the threshold set for 90% sensitivity on just these rows."
+    )
 
 
 class Comparison(Part):

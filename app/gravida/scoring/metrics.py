@@ -157,8 +157,8 @@ def performance(
     """Every figure for one or more rows. The default threshold keeps 90% sensitivity on them."""
     case, p = _pair(outcome, risk)
     weights = class_weights(case, prevalence)
-    if threshold is None:
-        threshold = threshold_at_sensitivity(case, p)
+    own = threshold_at_sensitivity(case, p)
+    threshold = own if threshold is None else threshold
     flagged = p >= threshold
 
     def among(rows: Flags, hits: Flags) -> Estimate | None:
@@ -177,6 +177,7 @@ def performance(
         positive_predictive_value=among(flagged, case),
         spared=proportion(~flagged, weights),
         net_benefit=net_benefit(case, p, threshold, prevalence),
+        spared_at_90=proportion(p < own, weights) if case.any() else None,
     )
 
 
