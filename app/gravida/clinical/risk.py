@@ -18,7 +18,7 @@ ADULT = 18
 DECIMALS = 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Version:
     """A model under the name and number that its answers carry."""
 

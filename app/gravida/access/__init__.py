@@ -1,0 +1,1 @@
+"""API keys, roles, and the routes that need them."""

@@ -1,0 +1,31 @@
+"""What commands share: the site's database, and tables on the terminal."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gravida.database import Database
+
+
+def open_site() -> "Database":
+    """The configured database, migrated and holding the bundled models."""
+    from gravida.database import Database
+    from gravida.registry.store import register_bundled
+    from gravida.settings import Settings
+
+    database = Database.open(Settings())
+    with database.write() as connection:
+        register_bundled(connection)
+    return database
+
+
+def print_table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table(*(Column(h, overflow="fold") for h in headers), box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*(Text("" if cell is None else str(cell)) for cell in row))
+    Console().print(table)

@@ -1,0 +1,1 @@
+"""Answering, and the log of every answer."""

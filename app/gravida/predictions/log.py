@@ -1,0 +1,130 @@
+"""Reading the log, and attaching outcomes to it. Every read is audited."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Annotated, Any, cast
+
+import orjson
+import sqlalchemy as sa
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+from gravida.access.keys import Caller, Role
+from gravida.audit import trail
+from gravida.clinical.answer import Action, Answer, Finding
+from gravida.database import Database, now, upsert
+from gravida.errors import NotFound
+from gravida.predictions.ids import first_id_at
+from gravida.predictions.tables import outcomes, predictions
+from gravida.registry.store import ModelName, VersionNumber
+from gravida.web.bodies import Name
+
+Instant = Annotated[
+    datetime, AfterValidator(lambda at: at if at.tzinfo else at.replace(tzinfo=UTC))
+]
+"""A date or time. Without a zone it is in UTC."""
+
+
+class Logged(Answer):
+    """An answer with what it was made from, and what came of it."""
+
+    inputs: dict[str, Any]
+    provenance: dict[str, Any] | None
+    caller: str
+    source: str
+    live: bool
+    outcome: bool | None
+
+
+class Filter(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    patient_id: Name | None = None
+    model: ModelName | None = None
+    version: VersionNumber | None = None
+    finding: Finding | None = None
+    action: Action | None = None
+    source: Name | None = None
+    live: bool | None = None
+    since: Instant | None = None
+    until: Instant | None = None
+    has_outcome: bool | None = None
+
+
+def select(wanted: Filter) -> sa.Select[Any]:
+    """The rows that match, each with its `outcome`, in no order."""
+    query = sa.select(predictions, outcomes.c.outcome).outerjoin(outcomes)
+    for name, value in wanted:
+        if value is not None and name in predictions.c:
+            query = query.where(predictions.c[name] == value)
+    if wanted.since:
+        query = query.where(predictions.c.id >= first_id_at(wanted.since))
+    if wanted.until:
+        query = query.where(predictions.c.id < first_id_at(wanted.until))
+    if wanted.has_outcome is not None:
+        recorded = outcomes.c.outcome.is_not(None)
+        query = query.where(recorded if wanted.has_outcome else ~recorded)
+    return query
+
+
+def as_logged(row: sa.Row[Any]) -> Logged:
+    about = {
+        "inputs": orjson.loads(row.inputs),
+        "provenance": row.provenance and orjson.loads(row.provenance),
+        "caller": row.caller,
+        "source": row.source,
+        "live": row.live,
+        "outcome": row.outcome,
+    }
+    return cast(Logged, orjson.loads(row.answer) | about)
+
+
+def _visible_to(caller: Caller) -> sa.ColumnElement[bool]:
+    return sa.true() if caller.has(Role.CLINICIAN) else predictions.c.caller_id == caller.id
+
+
+def _not_found(id: str) -> NotFound:
+    return NotFound(f"There is no prediction {id[:40]!r}. A client sees only its own.")
+
+
+def get(database: Database, caller: Caller, id: str) -> Logged:
+    with database.write() as connection:
+        query = select(Filter()).where(predictions.c.id == id, _visible_to(caller))
+        row = connection.execute(query).first()
+        if row is None:
+            raise _not_found(id)
+        trail.record(connection, caller, "prediction.read", id)
+    return as_logged(row)
+
+
+def page(
+    database: Database, caller: Caller, wanted: Filter, cursor: str | None, limit: int
+) -> tuple[list[Logged], str | None]:
+    """The newest answers before `cursor`, and the cursor of the next page if there is one."""
+    query = select(wanted).where(_visible_to(caller)).order_by(predictions.c.id.desc())
+    if cursor:
+        query = query.where(predictions.c.id < cursor)
+    with database.read() as connection:
+        rows = connection.execute(query.limit(limit + 1)).all()
+    shown = rows[:limit]
+    with database.write() as connection:
+        ids = [row.id for row in shown]
+        trail.record(connection, caller, "predictions.listed", f"{len(ids)} answers", ids=ids)
+    return [as_logged(row) for row in shown], shown[-1].id if len(rows) > limit else None
+
+
+def record_outcomes(
+    connection: sa.Connection, caller: Caller, results: Mapping[str, bool]
+) -> dict[str, NotFound]:
+    """Attach outcomes by prediction id, replacing earlier ones. Returns the ids that failed."""
+    query = sa.select(predictions.c.id).where(predictions.c.id.in_(results), _visible_to(caller))
+    found = sorted(connection.scalars(query))
+    if found:
+        insert = upsert(connection, outcomes)
+        latest = {name: insert.excluded[name] for name in ("outcome", "recorded_at", "recorded_by")}
+        stamp = {"recorded_at": now(), "recorded_by": caller.name}
+        connection.execute(
+            insert.on_conflict_do_update(index_elements=["prediction_id"], set_=latest),
+            [{"prediction_id": id, "outcome": results[id]} | stamp for id in found],
+        )
+        trail.record(connection, caller, "outcomes.recorded", f"{len(found)} answers", ids=found)
+    return {id: _not_found(id) for id in results.keys() - found}

@@ -1,0 +1,48 @@
+"""Reading the registry."""
+
+from pydantic import BaseModel
+
+from gravida.access.roles import Client, api_router
+from gravida.registry import store
+from gravida.scoring.card import Card
+from gravida.scoring.document import Certainty, Input, Meaning, Recalibration
+from gravida.web.bodies import Db
+
+router = api_router("Models")
+
+
+class ModelList(BaseModel):
+    models: list[store.ModelInfo]
+
+
+class VersionFacts(store.VersionInfo):
+    meaning: Meaning
+    inputs: list[Input]
+    prevalence: float
+    threshold: float
+    certainties: list[Certainty]
+    recalibration: Recalibration
+    card: Card
+
+
+@router.get("/models")
+def list_models(_: Client, database: Db) -> ModelList:
+    with database.read() as connection:
+        return ModelList(models=store.models(connection))
+
+
+@router.get("/models/{name}")
+def get_model(_: Client, database: Db, name: store.ModelName) -> store.ModelInfo:
+    with database.read() as connection:
+        return store.model(connection, name)
+
+
+@router.get("/models/{name}/versions/{version}")
+def get_version(
+    _: Client, database: Db, name: store.ModelName, version: store.VersionNumber
+) -> VersionFacts:
+    """What the version means, what it takes, and its card."""
+    with database.read() as connection:
+        info = store.version_info(connection, name, version)
+        document = store.load(connection, name, version)
+    return VersionFacts(**dict(document) | dict(info))

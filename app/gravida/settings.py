@@ -1,0 +1,34 @@
+"""Settings, read from GRAVIDA_* variables."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from platformdirs import user_data_path
+from pydantic import BeforeValidator, Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+MB = 1_000_000
+
+
+class GravidaSettings(BaseSettings):
+    """The base of every group of settings."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="GRAVIDA_", env_ignore_empty=True, hide_input_in_errors=True
+    )
+
+
+class Settings(GravidaSettings):
+    home: Path = Field(default_factory=lambda: user_data_path("gravida"))
+    database_url: str | None = Field(None, repr=False)
+    guideline: str = "ada"
+    screen_threshold: Annotated[Literal[130, 135, 140], BeforeValidator(int)] = 140
+    max_batch_rows: int = Field(10_000, ge=1)
+    max_body_bytes: int = Field(20 * MB, ge=MB)
+    max_upload_bytes: int = Field(100 * MB, ge=MB)
+    max_requests: int = Field(1000, ge=1)
+    body_timeout: float = Field(10, gt=0)
+
+    @property
+    def sqlite_path(self) -> Path:
+        return self.home.expanduser() / "gravida.db"

@@ -1,0 +1,1 @@
+"""What every HTTP route shares: errors, limits, request bodies and metrics."""

@@ -1,0 +1,78 @@
+"""Reading requests and writing replies."""
+
+from typing import Annotated, Any
+
+import orjson
+from fastapi import Depends, Request, Response
+from pydantic import BaseModel, ConfigDict, StringConstraints
+from starlette.datastructures import UploadFile
+
+from gravida.database import Database
+from gravida.errors import Invalid, Malformed
+from gravida.settings import Settings
+from gravida.web.guard import BODY_LIMIT
+
+Name = Annotated[
+    str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")
+]
+"""One line of a user's text. PostgreSQL cannot store a NUL, so no string goes unchecked."""
+Reason = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=2000, pattern=r"^[^\x00]*$"),
+]
+
+
+class Body(BaseModel):
+    """The base of request bodies: a misspelt field must not pass unnoticed."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+async def _database(request: Request) -> Database:
+    database: Database = request.app.state.database
+    return database
+
+
+async def _settings(request: Request) -> Settings:
+    settings: Settings = request.app.state.settings
+    return settings
+
+
+Db = Annotated[Database, Depends(_database)]
+Config = Annotated[Settings, Depends(_settings)]
+
+
+def allow_body(request: Request, limit: int) -> None:
+    """Raise this request's size limit. Call it after the caller is known, and before reading."""
+    request.scope[BODY_LIMIT] = limit
+
+
+async def read_upload(request: Request, limit: int) -> tuple[bytes, str]:
+    """A file and its name, sent as the body or as the one file of a multipart form."""
+    allow_body(request, limit)
+    if not request.headers.get("content-type", "").startswith("multipart/form-data"):
+        return await request.body(), "upload"
+    async with request.form(max_files=1) as form:
+        for value in form.values():
+            if isinstance(value, UploadFile):
+                name = "".join(filter(str.isprintable, value.filename or ""))[:200]
+                return await value.read(), name or "upload"
+    raise Invalid(
+        "The form has no file: attach one, as with curl -F file=@table.csv.", field="file"
+    )
+
+
+def parse_json(body: bytes) -> Any:
+    """Strict JSON: orjson refuses NaN, lone surrogates and nesting past 1,024 levels."""
+    try:
+        return orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
+    except orjson.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        near = error.doc[error.pos : error.pos + 9]
+        hint = " Leave an unknown value out." if near.startswith(("NaN", "Inf", "-Inf")) else ""
+        cause = "NaN and Infinity are not numbers in JSON" if hint else error.msg
+        raise Malformed(f"The body is not valid JSON at {place}: {cause}.{hint}") from None
+
+
+def json_reply(content: Any, status: int = 200, media_type: str = "application/json") -> Response:
+    return Response(orjson.dumps(content), status, media_type=media_type)
