@@ -50,54 +50,116 @@ class Field:
         raise Invalid(f"{self.name} cannot be in {spelling[:40]!r}: {cure}.", field=self.name)
 
 
-def _flag(name: str, label: str, *aliases: str) -> Field:
-    return Field(name, label, "flag", aliases=aliases)
+def _split(aliases: str) -> tuple[str, ...]:
+    return tuple(aliases.split(", ")) if aliases else ()
 
 
-def _count(name: str, label: str, *aliases: str) -> Field:
-    return Field(name, label, "count", low=0, high=30, aliases=aliases)
+def _flag(name: str, label: str, aliases: str) -> Field:
+    return Field(name, label, "flag", aliases=_split(aliases))
+
+
+def _count(name: str, label: str, aliases: str) -> Field:
+    return Field(name, label, "count", low=0, high=30, aliases=_split(aliases))
 
 
 def _measured(
-    name: str, label: str, units: tuple[Unit, ...], low: float, high: float, *aliases: str
+    name: str, label: str, units: tuple[Unit, ...], low: float, high: float, aliases: str = ""
 ) -> Field:
-    return Field(name, label, "measurement", units, low, high, aliases=aliases)
+    return Field(name, label, "measurement", units, low, high, aliases=_split(aliases))
 
 
-def _glucose(name: str, label: str, *aliases: str) -> Field:
+def _glucose(name: str, label: str, aliases: str) -> Field:
     units = (u.MG_DL, u.MMOL_L)
-    return Field(name, label, "measurement", units, 10, 2200, (40, inf), aliases=aliases)
+    return Field(name, label, "measurement", units, 10, 2200, (40, inf), aliases=_split(aliases))
 
 
 FIELDS = {
     field.name: field
     for field in (
-        Field("patient_id", "Patient ID", "text", aliases=("id", "mrn")),
+        Field(
+            "patient_id",
+            "Patient ID",
+            "text",
+            aliases=_split(
+                "mrn, medical record number, nhs number, hospital number, patient number, "
+                "subject id, participant id, study id, id, identifier, patient, record id, "
+                "case number"
+            ),
+        ),
         Field("sex", "Sex", "choice", choices=("female", "male"), aliases=("gender",)),
-        _flag("pregnant", "Pregnant"),
-        _flag("known_diabetes", "Known diabetes"),
-        _flag("current_gdm", "Gestational diabetes in this pregnancy"),
-        _flag("prior_gdm", "Previous gestational diabetes"),
-        _flag("family_history", "Family history of diabetes"),
-        _flag("symptoms", "Symptoms of high glucose"),
-        _flag("bariatric_surgery", "Bariatric surgery"),
+        _flag("pregnant", "Pregnant", "is pregnant, currently pregnant, pregnancy status"),
+        _flag(
+            "known_diabetes",
+            "Known diabetes",
+            "known diabetic, known dm, pre-existing diabetes, pregestational diabetes",
+        ),
+        _flag("current_gdm", "Gestational diabetes in this pregnancy", "known gdm"),
+        _flag(
+            "prior_gdm",
+            "Previous gestational diabetes",
+            "previous gdm, prev gdm, past gdm, history of gdm, gdm history, hx gdm, "
+            "prior gestational diabetes, history of gestational diabetes",
+        ),
+        _flag(
+            "family_history",
+            "Family history of diabetes",
+            "fh, fhx, family hx, fh diabetes, fh dm, family history dm, diabetes in family",
+        ),
+        _flag("symptoms", "Symptoms of high glucose", "symptomatic"),
+        _flag("bariatric_surgery", "Bariatric surgery", "bariatric"),
         _measured("age", "Age", (u.YEARS,), 0, 120),
-        _measured("gestational_weeks", "Gestation", (u.WEEKS, u.DAYS), 0, 45),
-        _measured("weeks_postpartum", "Time since the birth", (u.WEEKS, u.DAYS), 0, 5200),
-        _count("pregnancies", "Pregnancies", "gravida"),
-        _count("parity", "Parity"),
-        _measured("height", "Height", (u.CM, u.METRE, u.INCH), 100, 230),
-        _measured("weight", "Weight", (u.KG, u.POUND, u.GRAM_OF_WEIGHT), 25, 350),
-        _measured("bmi", "BMI", (u.KG_M2,), 10, 100),
-        _measured("systolic_bp", "Systolic pressure", (u.MM_HG,), 50, 300, "sbp"),
-        _measured("diastolic_bp", "Diastolic pressure", (u.MM_HG,), 20, 200, "dbp"),
-        _glucose("fasting_glucose", "Fasting glucose", "fbs"),
-        _glucose("glucose_1h", "1-hour glucose"),
-        _glucose("glucose_2h", "2-hour glucose"),
-        _glucose("glucose_3h", "3-hour glucose"),
-        _glucose("challenge_glucose", "50 g screen"),
-        _glucose("random_glucose", "Random glucose"),
-        _measured("ogtt_load", "Glucose load", (u.GRAM,), 75, 100),
+        _measured(
+            "gestational_weeks",
+            "Gestation",
+            (u.WEEKS, u.DAYS),
+            0,
+            45,
+            "gestational age, gest age, ga, gest weeks, gestational week, weeks of gestation, "
+            "weeks gestation, week of pregnancy, pregnancy week, weeks pregnant, weeks, pog",
+        ),
+        _measured(
+            "weeks_postpartum",
+            "Time since the birth",
+            (u.WEEKS, u.DAYS),
+            0,
+            5200,
+            "postpartum weeks, weeks since birth, weeks since delivery",
+        ),
+        _count(
+            "pregnancies",
+            "Pregnancies",
+            "gravida, gravidity, times pregnant, number of times pregnant, number pregnant, "
+            "number of pregnancies, number of pregnancy, pregnancy count",
+        ),
+        _count("parity", "Parity", "para, number of births"),
+        _measured("height", "Height", (u.CM, u.METRE, u.INCH), 100, 230, "ht, body height"),
+        _measured(
+            "weight", "Weight", (u.KG, u.POUND, u.GRAM_OF_WEIGHT), 25, 350, "wt, body weight"
+        ),
+        _measured("bmi", "BMI", (u.KG_M2,), 10, 100, "body mass index"),
+        _measured(
+            "systolic_bp",
+            "Systolic pressure",
+            (u.MM_HG,),
+            50,
+            300,
+            "sbp, systolic, sys bp, bp systolic, bp sys",
+        ),
+        _measured(
+            "diastolic_bp",
+            "Diastolic pressure",
+            (u.MM_HG,),
+            20,
+            200,
+            "dbp, diastolic, dia bp, bp diastolic, bp dia",
+        ),
+        _glucose("fasting_glucose", "Fasting glucose", "fbs, fpg, fbg, fasting, 0h, 0 min"),
+        _glucose("glucose_1h", "1-hour glucose", "1h, 60 min"),
+        _glucose("glucose_2h", "2-hour glucose", "2h, 120 min"),
+        _glucose("glucose_3h", "3-hour glucose", "3h, 180 min"),
+        _glucose("challenge_glucose", "50 g screen", "gct, ogct, 1h gct, gct 1h, challenge"),
+        _glucose("random_glucose", "Random glucose", "rbs, rbg, rpg"),
+        _measured("ogtt_load", "Glucose load", (u.GRAM,), 75, 100, "load, glucose dose"),
         Field(
             "hba1c",
             "HbA1c",
@@ -106,13 +168,46 @@ FIELDS = {
             2.5,
             20,
             bare=(-inf, 20),
-            aliases=("a1c",),
+            aliases=_split("a1c, hgba1c, hemoglobin a1c, glycated hemoglobin, glycohemoglobin"),
         ),
-        _measured("insulin_2h", "2-hour insulin", (u.MICRO_UNITS_ML, u.PMOL_L), 0, 5000),
-        _measured("skinfold", "Triceps skinfold", (u.MM,), 1, 120),
-        _measured("pedigree", "Diabetes pedigree score", (), 0, 10),
+        _measured(
+            "insulin_2h", "2-hour insulin", (u.MICRO_UNITS_ML, u.PMOL_L), 0, 5000, "insulin 120 min"
+        ),
+        _measured(
+            "skinfold",
+            "Triceps skinfold",
+            (u.MM,),
+            1,
+            120,
+            "triceps, skin thickness, skinfold thickness, triceps skinfold thickness",
+        ),
+        _measured(
+            "pedigree", "Diabetes pedigree score", (), 0, 10, "diabetes pedigree function, dpf"
+        ),
     )
 }
+
+TABLE_FIELDS = {
+    field.name: field
+    for field in (
+        _flag(
+            "outcome",
+            "Outcome",
+            "class, class variable, class label, label, target, diagnosis, diabetes, diabetic, "
+            "gdm, gdm diagnosis, gdm status, gdm outcome, gestational diabetes",
+        ),
+        _glucose("glucose", "Glucose", "sugar, glu, bg, bs, bsl"),
+        Field(
+            "glucose_timing",
+            "Glucose timing",
+            "choice",
+            choices=("fasting", "1h", "2h", "3h", "challenge", "random"),
+            aliases=("timing",),
+        ),
+        Field("blood_pressure", "Blood pressure", "text", (u.MM_HG,), aliases=("bp",)),
+    )
+}
+"""What a table's column can be besides a field of the patient."""
 
 GLUCOSE_TIMINGS = {
     "fasting": "fasting_glucose",

@@ -1,0 +1,33 @@
+"""The argument and options that every table command takes, and the report that each prints."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gravida.tables.mapping import OPTIONS
+from gravida.tables.report import Report
+
+
+def _option(name: str) -> Any:
+    form, _, does = OPTIONS[name].partition(": ")
+    text = does[0].upper() + does[1:]
+    return typer.Option(f"--{name}", metavar=form, help=text, rich_help_panel="Reading the table")
+
+
+TableFile = Annotated[
+    Path,
+    typer.Argument(
+        exists=True, dir_okay=False, metavar="FILE", help="CSV, TSV, xlsx or JSON Lines."
+    ),
+]
+Column = Annotated[list[str] | None, _option("column")]
+Unit = Annotated[list[str] | None, _option("unit")]
+Set = Annotated[list[str] | None, _option("set")]
+Ignore = Annotated[list[str] | None, _option("ignore")]
+Require = Annotated[list[str] | None, _option("require")]
+
+
+def print_report(report: Report) -> None:
+    print(*report.lines(), sep="\n", file=sys.stderr)

@@ -1,0 +1,7 @@
+"""Files as people save them, into patients and outcomes.
+
+bytes ─ sheet ─► text cells ─ plan ─► a field for each column ─ rows ─► patients ┬ scoring ─ output
+                                                                                 └ training ─ cohort
+
+Only `mapping`, `report` and `cohort` can be imported without loading polars.
+"""
