@@ -64,7 +64,7 @@ class Site:
 
     def start(self, *args, **settings):
         """Start a `gravida` command in a process group of its own, with its output in `.log`."""
-        log = self.home / f"process-{len(self.processes)}.log"
+        log = self.home / f"{args[0]}-{secrets.token_hex(4)}.log"
         with log.open("w") as output:
             process = subprocess.Popen(
                 _command(args),

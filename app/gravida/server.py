@@ -3,6 +3,8 @@
 import asyncio
 import gc
 import logging
+import multiprocessing
+import signal
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
@@ -107,12 +109,25 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         stack.callback(app.state.database.close)
         _refresh(app)
         stack.callback(asyncio.create_task(_keep_fresh(app)).cancel)
+        _stop_with_supervisor()
         for service in app.state.services:
             await stack.enter_async_context(service(app))
         # What is loaded by now lives for good, and requests make few cycles to collect.
         gc.freeze()
         gc.set_threshold(50_000, 20, 100)
         yield
+
+
+def _stop_with_supervisor() -> None:
+    """Under `--workers`, a server process must not outlive a supervisor that is killed."""
+    if supervisor := multiprocessing.parent_process():
+        loop = asyncio.get_running_loop()
+
+        def stop() -> None:
+            loop.remove_reader(supervisor.sentinel)
+            signal.raise_signal(signal.SIGTERM)
+
+        loop.add_reader(supervisor.sentinel, stop)
 
 
 def _refresh(app: FastAPI) -> None:

@@ -38,6 +38,7 @@ def serve(
     from gravida.access import keys
     from gravida.clinical.guidelines import find_guideline
     from gravida.settings import Settings
+    from gravida.web.protocol import BoundedProtocol
 
     find_guideline(Settings().guideline)
     _check_free(host, port)
@@ -64,6 +65,7 @@ def serve(
             workers=workers,
             ssl_certfile=tls_cert,
             ssl_keyfile=tls_key,
+            http=BoundedProtocol,
             ws="none",
             access_log=False,
             log_level="warning",

@@ -1,0 +1,28 @@
+import pytest
+
+from gravida.clinical.assess import Models, assess
+from gravida.clinical.guidelines import find_guideline
+from gravida.clinical.patient import parse_patient
+from gravida.clinical.risk import Version
+from gravida.registry.store import bundled_documents
+from gravida.scoring.document import ModelDocument
+from gravida.scoring.model import Model
+
+
+@pytest.fixture(scope="session")
+def models():
+    documents = bundled_documents()
+    return Models(
+        *(
+            Version(name, 1, Model(ModelDocument.model_validate_json(documents[name])))
+            for name in ("gdm", "diabetes")
+        )
+    )
+
+
+@pytest.fixture(scope="session")
+def ask(models):
+    def ask(guideline="ada", screen=140, **given):
+        return assess([parse_patient(given)], models, find_guideline(guideline, screen))[0]
+
+    return ask
