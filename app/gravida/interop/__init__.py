@@ -1,0 +1,1 @@
+"""Protocols of EHRs and laboratories. Each translates to a `Patient` and from the answer."""

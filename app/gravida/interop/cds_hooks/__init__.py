@@ -1,0 +1,1 @@
+"""CDS Hooks 2.0: the diabetes-risk service."""

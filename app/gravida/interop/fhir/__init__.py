@@ -1,0 +1,1 @@
+"""FHIR R4: reading a record, and the $assess operation."""

@@ -1,0 +1,195 @@
+"""Whether she is pregnant on the day of the assessment, and since when."""
+
+from collections.abc import Iterator, Sequence
+from math import inf
+from typing import NamedTuple
+
+from gravida.clinical.loinc import DUE_DATE, LAST_PERIOD
+from gravida.interop.ledger import Ledger, Row, newest_first
+from gravida.interop.observed import Condition
+
+TERM_DAYS = 280
+LONGEST_DAYS = 301
+"""A pregnancy that nothing has closed is taken to be over after 43 weeks."""
+AFTER_TEST_DAYS = 140
+AFTER_GDM_DAYS = 182
+"""How long a pregnancy's own test, or its diagnosis, is a sign that she is still pregnant."""
+NOT_PREGNANT_DAYS = 90
+"""How long "not pregnant" is believed."""
+_INSTANT = 1e-7
+
+
+class Dating(NamedTuple):
+    """She was at `weeks` on `day`."""
+
+    row: Row
+    day: int
+    weeks: float
+
+    @property
+    def start(self) -> float:
+        return self.day - 7 * self.weeks
+
+    def weeks_on(self, day: int) -> float:
+        return self.weeks if day == self.day else round(self.weeks + (day - self.day) / 7, 6)
+
+
+class Pregnancy(NamedTuple):
+    pregnant: bool | None = None
+    dating: Dating | None = None
+    start: float = -inf
+    """Anything earlier is from before this pregnancy."""
+    ended: Sequence[tuple[float, float]] = ()
+    """For each pregnancy that is over, its first day and the moment that it was over."""
+    birth: int | None = None
+    """The day on which the last pregnancy is recorded to have ended."""
+
+
+class _Sign(NamedTuple):
+    """Something that shows a pregnancy at `moment`, and can be believed `until` a day."""
+
+    moment: float
+    until: float
+
+
+def find_pregnancy(
+    ledger: Ledger,
+    rows: dict[str, list[Row]],
+    conditions: Sequence[Condition],
+    tests: Sequence[Row],
+    usual: bool | None,
+) -> Pregnancy:
+    """Takes its own fields out of `rows`. `tests` are results that only a pregnancy has."""
+    today = ledger.today
+    status = ledger.latest(stated := rows.pop("pregnant", []))
+    dating = _dating(ledger, rows)
+    period = ledger.latest(rows.pop(LAST_PERIOD, []))
+    over = list(_recorded_ends(conditions, today))
+
+    signs = [_Sign(_moment(row), row.day + AFTER_TEST_DAYS) for row in tests]
+    signs += [_Sign(_moment(r), r.day + LONGEST_DAYS) for r in stated if r.seen.value is True]
+    signs += _diagnosed(conditions, today)
+    # A recorded end closes its whole day, so the gestation noted at a birth opens nothing.
+    ends = [last - _INSTANT for _, last in over]
+    ends += [_moment(row) - _INSTANT for row in stated if row.seen.value is False]
+    if dating:
+        last = max(dating.start + LONGEST_DAYS, dating.day)
+        signs.append(_Sign(_moment(dating.row), last))
+        ends += [last] if last < today else []
+    closed = max(ends, default=-inf)
+
+    if any(sign.moment > closed and sign.until >= today for sign in signs):
+        if status and not status.given:
+            reason = "superseded" if status.day < max(signs).moment - 1 else "contradiction"
+            ledger.drop([status], reason, "the rest of the record shows a pregnancy")
+        elif status:
+            _keep_if(_moment(status) > closed, ledger, status)
+        if dating and not _keep_if(_moment(dating.row) > closed, ledger, dating.row):
+            dating = None
+        dating = _or_by_period(ledger, dating, period, closed)
+        onsets = [c.onset.toordinal() for c in conditions if _is_open(c) and c.onset]
+        onset = min((day for day in onsets if day > max(closed, today - LONGEST_DAYS)), default=0)
+        births = (last for _, last in over)
+        earliest = max(today - LONGEST_DAYS, onset, *births)
+        return Pregnancy(True, dating, dating.start if dating else earliest)
+
+    birth = max((c.end.toordinal() for c in conditions if _is_over(c) and c.end), default=None)
+    if signs:
+        latest = max(signs).moment
+        last = min((end for end in ends if end >= latest), default=latest)
+        first = min(sign.moment for sign in signs if sign.moment > latest - TERM_DAYS)
+        over.append((dating.start if dating else int(first), min(last, first + TERM_DAYS)))
+        over.append((int(latest), latest + _INSTANT))
+    denied = status is not None and not status.given and today - status.day <= NOT_PREGNANT_DAYS
+    if status and denied:
+        ledger.use(status)
+    elif status:
+        ledger.drop([status], "stale", "it no longer says whether she is pregnant")
+    if dating:
+        _keep_if(False, ledger, dating.row)
+    just_ended = birth is not None and today - birth <= NOT_PREGNANT_DAYS
+    if usual and not (denied or just_ended):
+        dating = _or_by_period(ledger, None, period, closed)
+        return Pregnancy(True, dating, dating.start if dating else today - LONGEST_DAYS, over)
+    ledger.drop([period] if period else [], "superseded", "no pregnancy is recorded")
+    # A record that lists her pregnancies, and has none open, says that she is not pregnant.
+    return Pregnancy(
+        False if denied or any(map(_is_over, conditions)) else usual, ended=over, birth=birth
+    )
+
+
+def _moment(row: Row) -> float:
+    return row.moment if row.seen.time else row.day
+
+
+def _keep_if(current: bool, ledger: Ledger, row: Row) -> bool:
+    if current:
+        ledger.use(row)
+    else:
+        ledger.drop([row], "ended_pregnancy", "that pregnancy has ended")
+    return current
+
+
+def _is_open(condition: Condition) -> bool:
+    return condition.kind == "pregnancy" and condition.active
+
+
+def _is_over(condition: Condition) -> bool:
+    return condition.kind == "pregnancy" and not condition.active
+
+
+def _recorded_ends(conditions: Sequence[Condition], today: int) -> Iterator[tuple[float, float]]:
+    opened = [c.onset.toordinal() for c in conditions if _is_open(c) and c.onset]
+    for condition in filter(_is_over, conditions):
+        first = condition.onset and condition.onset.toordinal()
+        if condition.end:
+            last = condition.end.toordinal()
+            yield first or last - TERM_DAYS, last + 1
+        elif first:
+            # It lasted no longer than a term, and was over when the next one began.
+            yield first, min(first + TERM_DAYS, today, *(day for day in opened if day > first))
+
+
+def _diagnosed(conditions: Sequence[Condition], today: int) -> Iterator[_Sign]:
+    for condition in conditions:
+        if condition.active and condition.kind in ("pregnancy", "gdm"):
+            if condition.onset is None:
+                # With no date, it yields to any end that the last term has seen.
+                yield _Sign(today - TERM_DAYS, today)
+            else:
+                day = condition.onset.toordinal()
+                yield _Sign(day, day + (LONGEST_DAYS if _is_open(condition) else AFTER_GDM_DAYS))
+
+
+def _dating(ledger: Ledger, rows: dict[str, list[Row]]) -> Dating | None:
+    """The newer of a stated gestation and a due date."""
+    found = []
+    if row := ledger.latest(rows.pop("gestational_weeks", [])):
+        found.append(Dating(row, row.day, row.amount))
+    if row := ledger.latest(rows.pop(DUE_DATE, [])):
+        by_due_date = Dating(row, row.given.toordinal() - TERM_DAYS, 0)
+        if by_due_date.day > row.day:
+            ledger.drop([row], "impossible", "it lies more than 40 weeks ahead")
+        else:
+            found.append(by_due_date)
+    if not found:
+        return None
+    newest, *others = newest_first(one.row for one in found)
+    ledger.drop(others, "superseded", "the pregnancy is dated by another value")
+    return next(one for one in found if one.row is newest)
+
+
+def _or_by_period(
+    ledger: Ledger, dating: Dating | None, period: Row | None, closed: float
+) -> Dating | None:
+    """A last period dates a pregnancy that nothing better dates, but is no sign of one."""
+    if period is None:
+        return dating
+    day = period.given.toordinal()
+    if dating:
+        ledger.drop([period], "superseded", "the pregnancy is dated by another value")
+    elif day > period.day:
+        ledger.drop([period], "impossible", "its date lies after the day it was recorded")
+    elif _keep_if(_moment(period) > closed and ledger.today - day <= LONGEST_DAYS, ledger, period):
+        return Dating(period, day, 0)
+    return dating
