@@ -1,0 +1,126 @@
+"""The geometry of the charts. `templates/charts.html` draws them as SVG."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gravida.clinical.answer import Evidence
+from gravida.scoring.card import Curves
+
+Point = tuple[float, float]
+
+LEFT, RIGHT, TOP, BOTTOM = 52, 306, 10, 200
+"""The plot's edges, in a picture of 320 by 244."""
+THRESHOLD_AT = 60
+"""Every gauge has its threshold this far along, in percent, so that a column of them lines up."""
+
+
+class Axis(NamedTuple):
+    title: str
+    ticks: list[float]
+    spec: str = "g"
+
+    def share(self, value: float) -> float:
+        return (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
+
+
+class Series(NamedTuple):
+    name: str
+    points: Sequence[Point]
+    style: str = "main"
+    """`main`, `other` or `guide`. They differ in dash as well as in colour."""
+
+
+@dataclass
+class Plot:
+    title: str
+    across: Axis
+    up: Axis
+    series: list[Series]
+    intervals: list[tuple[float, float, float, float]] = field(default_factory=list)
+    """Dots with whiskers: across, value, low and high."""
+
+    def x(self, value: float) -> float:
+        return round(LEFT + (RIGHT - LEFT) * self.across.share(value), 1)
+
+    def y(self, value: float) -> float:
+        return round(BOTTOM - (BOTTOM - TOP) * self.up.share(value), 1)
+
+    def line(self, series: Series) -> str:
+        return " ".join(f"{self.x(x)},{self.y(y)}" for x, y in series.points)
+
+
+def ticks(low: float, high: float, least_step: float = 1e-6) -> list[float]:
+    """About five round numbers that span the range."""
+    rough = max((high - low) / 5, least_step)
+    power = 10 ** math.floor(math.log10(rough))
+    step = next(power * size for size in (1, 2, 5, 10) if power * size >= rough * 0.999)
+    first = math.floor(low / step + 1e-9)
+    last = max(math.ceil(high / step - 1e-9), first + 1)
+    return [round(place * step, 10) for place in range(first, last + 1)]
+
+
+def gauge_place(evidence: Evidence) -> float:
+    """Where a value sits on its gauge: one step along for each percent off its threshold."""
+    away = 100 * (evidence["value"] / evidence["threshold"] - 1)
+    return round(min(max(THRESHOLD_AT + away, 3), 97), 1)
+
+
+def roc(model: Curves, logistic: Curves | None) -> Plot:
+    series = [
+        Series(name, [(p.false_positive_rate, p.sensitivity) for p in curves.roc], style)
+        for name, curves, style in _rivals(model, logistic)
+    ]
+    return Plot(
+        "ROC curve",
+        Axis("False positive rate", ticks(0, 1), ".0%"),
+        Axis("Sensitivity", ticks(0, 1), ".0%"),
+        [*series, Series("Chance", [(0, 0), (1, 1)], "guide")],
+    )
+
+
+def calibration(model: Curves) -> Plot:
+    dots = [
+        (p.predicted, p.observed.value, p.observed.low, p.observed.high) for p in model.calibration
+    ]
+    scale = ticks(0, min(max((max(dot) for dot in dots), default=1), 1), 0.01)
+    return Plot(
+        "Calibration",
+        Axis("Predicted risk", scale, ".0%"),
+        Axis("Observed", scale, ".0%"),
+        [
+            Series("This model", [dot[:2] for dot in dots]),
+            Series("Perfect", [(0, 0), (scale[-1], scale[-1])], "guide"),
+        ],
+        dots,
+    )
+
+
+def decision(model: Curves, logistic: Curves | None) -> Plot:
+    series = [
+        Series(name, [(p.threshold, p.model) for p in curves.decision], style)
+        for name, curves, style in _rivals(model, logistic)
+    ]
+    series.append(Series("Test all", [(p.threshold, p.test_all) for p in model.decision], "guide"))
+    widest, highest = (max((p[i] for s in series for p in s.points), default=1) for i in (0, 1))
+    return Plot(
+        "Decision curve",
+        Axis("Risk at which a test is worth it", ticks(0, widest, 0.01), ".0%"),
+        Axis("Net benefit", ticks(0, highest, 0.01)),
+        series,
+    )
+
+
+def convergence(best: Sequence[float]) -> Plot:
+    return Plot(
+        "Convergence",
+        Axis("Generation", ticks(0, len(best) - 1, 1)),
+        Axis("Best fitness (lower is better)", ticks(min(best), max(best), 1e-4)),
+        [Series("Best so far", list(enumerate(best)))],
+    )
+
+
+def _rivals(model: Curves, logistic: Curves | None) -> list[tuple[str, Curves, str]]:
+    other = [("Logistic", logistic, "other")] if logistic else []
+    return [("This model", model, "main"), *other]

@@ -1,0 +1,42 @@
+"""Adds the console to the server."""
+
+from http import HTTPStatus
+from pathlib import Path
+from urllib.parse import urlencode
+
+from fastapi import FastAPI, Request, Response
+from fastapi.staticfiles import StaticFiles
+
+from gravida.console import pages
+from gravida.console.sessions import Sessions
+from gravida.console.settings import ConsoleSettings
+from gravida.console.views import access, assess, history, models, sign_in
+from gravida.console.visits import SESSION_COOKIE
+from gravida.errors import GravidaError, Unauthenticated
+from gravida.predictions import follow_up
+
+VIEWS = (sign_in, assess, history, models, access)
+
+
+def install(app: FastAPI) -> None:
+    app.state.sessions = Sessions(app.state.database, ConsoleSettings())
+    app.state.error_renderers.append(_error_page)
+    app.include_router(follow_up.router)
+    app.add_api_route("/", assess.blank_form, include_in_schema=False)
+    for view in VIEWS:
+        app.include_router(view.router, prefix="/console", include_in_schema=False)
+    app.mount("/console/static", StaticFiles(directory=Path(__file__).parent / "static"))
+
+
+def _error_page(request: Request, error: GravidaError) -> Response | None:
+    path = request.scope["path"]
+    if path != "/" and not f"{path}/".startswith("/console/"):
+        return None
+    if path.rstrip("/") == "/console":
+        return pages.redirect("/")
+    if not isinstance(error, Unauthenticated):
+        return pages.render(request, "error", error, title=HTTPStatus(error.status).phrase)
+    query = {"next": path} if request.method == "GET" and path != "/" else {}
+    if SESSION_COOKIE in request.cookies:
+        query["done"] = "expired"
+    return pages.redirect(f"/console/sign-in?{urlencode(query)}".rstrip("?"))

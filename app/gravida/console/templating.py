@@ -1,0 +1,98 @@
+"""The templates' environment: what they may call, and how figures and times are written."""
+
+import re
+import zlib
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from gravida.clinical import reading, wording
+from gravida.clinical.answer import ACTION_LABELS, FINDING_LABELS
+from gravida.clinical.fields import FIELDS, label, phrase
+from gravida.clinical.guidelines import GUIDELINES
+from gravida.console import charts
+from gravida.console.patient_form import weeks_as_text
+from gravida.scoring.card import Estimate
+
+NO_FIGURE = "–"
+
+_FIELD_NAME = re.compile(rf"\b({'|'.join(n for n in FIELDS if '_' in n)}|bmi|hba1c)\b")
+
+
+def when(moment: datetime | str) -> Markup:
+    """A time in UTC, which the page's script turns into the reader's own."""
+    at = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+    return Markup('<time datetime="{}">{}</time>').format(
+        at.isoformat(timespec="seconds"), f"{at.day} {at:%b %Y, %H:%M} UTC"
+    )
+
+
+def figure(value: Estimate | float | None, spec: str = ".2f") -> Markup:
+    if value is None:
+        return Markup(NO_FIGURE)
+    if isinstance(value, Estimate):
+        parts = (figure(one, spec) for one in (value.value, value.low, value.high))
+        return Markup('{} <span class="interval">({} to {})</span>').format(*parts)
+    return Markup.escape(format(value, spec).replace("-", "−"))
+
+
+def counted(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def sentence(text: object) -> str:
+    """The text with a capital. Unlike `capitalize`, it leaves the rest alone."""
+    return str(text)[:1].upper() + str(text)[1:]
+
+
+def in_words(message: object) -> str:
+    """A message written for the API, with the fields called what the page calls them."""
+    return sentence(_FIELD_NAME.sub(lambda match: phrase(match[0]), str(message)))
+
+
+def given(value: Any, name: str) -> str:
+    """A logged input with its unit."""
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    if isinstance(value, str):
+        return value
+    if isinstance(value, dict):
+        return f"{value.get('comparator') or ''}{value['value']:g} {value['unit']}".replace(
+            " %", "%"
+        )
+    if name == "gestational_weeks":
+        return f"{weeks_as_text(value)[:5]} weeks"
+    field = FIELDS.get("random_glucose" if name == "glucose" else name)
+    return f"{round(value, 2):g} {field.units[0].name if field and field.units else ''}".strip()
+
+
+def _stamp() -> str:
+    """Changes with the static files, so that an upgrade is not hidden by a browser's cache."""
+    files = sorted((Path(__file__).parent / "static").iterdir())
+    return f"{zlib.crc32(b''.join(path.read_bytes() for path in files)):x}"
+
+
+environment = Environment(
+    loader=PackageLoader("gravida.console"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+environment.filters |= {
+    one.__name__: one for one in (when, figure, counted, sentence, in_words, given, label, phrase)
+}
+environment.globals |= {
+    "ACTIONS": ACTION_LABELS,
+    "CRITICALLY_LOW": reading.CRITICALLY_LOW,
+    "FINDINGS": FINDING_LABELS,
+    "FIELDS": FIELDS,
+    "GUIDELINES": GUIDELINES,
+    "STAMP": _stamp(),
+    "charts": charts,
+    "wording": wording,
+}
