@@ -153,7 +153,7 @@ def _variables(**settings):
 def postgres_programs():
     """The folder of PostgreSQL's server programs, or None. Debian keeps them off the PATH."""
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"))
-    found = shutil.which("pg_ctl") or (debian and debian[-1])
+    found = debian[-1] if debian else shutil.which("pg_ctl")
     return Path(found).parent if found else None
 
 

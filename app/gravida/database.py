@@ -23,6 +23,16 @@ T = TypeVar("T")
 WAIT_SECONDS = 3
 """How long a write waits for a lock or a connection before the caller is told to try again."""
 
+_PRAGMAS = (
+    "journal_mode=WAL",
+    "synchronous=FULL",
+    "foreign_keys=ON",
+    "secure_delete=ON",  # What is erased is overwritten.
+    "cache_size=-16000",  # 16 MB, so that a large batch does not spill.
+    "wal_autocheckpoint=2000",  # Fewer checkpoints cost less in all, but each stalls for longer.
+    "journal_size_limit=67108864",  # A long read does not leave a large WAL behind it.
+)
+
 metadata = sa.MetaData(
     naming_convention={
         "ix": "ix_%(table_name)s_%(column_0_N_name)s",
@@ -166,16 +176,14 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
         url,
         hide_parameters=True,
         max_overflow=-1,
+        pool_use_lifo=True,  # A connection's page cache lasts only while no other writes.
         connect_args={"timeout": WAIT_SECONDS, "isolation_level": None},
     )
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+        for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
-        # Erased rows are overwritten, and a long read does not leave a large WAL behind it.
-        connection.execute("PRAGMA secure_delete=ON")
-        connection.execute("PRAGMA journal_size_limit=67108864")
 
     return engine
 

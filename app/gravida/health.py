@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from gravida.access.roles import Client, api_router
 from gravida.database import Database, metadata
 from gravida.grouping import Grouper
+from gravida.predictions.tables import predictions
 from gravida.web import metrics
 
 PROBE_BYTES = 16_384
@@ -46,6 +47,7 @@ class Probe:
 
 
 def _write_filler(connection: sa.Connection) -> None:
+    connection.execute(predictions.delete().where(sa.false()))  # It needs the log's lock.
     connection.execute(readiness_probe.delete())
     connection.execute(readiness_probe.insert(), {"filler": secrets.token_bytes(PROBE_BYTES)})
 

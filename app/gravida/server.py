@@ -5,12 +5,14 @@ import gc
 import logging
 import multiprocessing
 import signal
+import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 
 from gravida import health
@@ -65,7 +67,8 @@ def create_app() -> Guard:
         app.include_router(module.router)
     _WIRING(app)
     _add_schemas(app)
-    return Guard(app, state.settings)
+    direct = [route for route in predictions.router.routes if isinstance(route, APIRoute)]
+    return Guard(app, state.settings, direct)
 
 
 def _WIRING(app: FastAPI) -> None:
@@ -115,6 +118,8 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         # What is loaded by now lives for good, and requests make few cycles to collect.
         gc.freeze()
         gc.set_threshold(50_000, 20, 100)
+        # The writer thread needs the GIL for moments between its waits on the database.
+        sys.setswitchinterval(0.0002)
         yield
 
 

@@ -27,7 +27,6 @@ class Settings(GravidaSettings):
     max_body_bytes: int = Field(20 * MB, ge=MB)
     max_upload_bytes: int = Field(100 * MB, ge=MB)
     max_requests: int = Field(1000, ge=1)
-    body_timeout: float = Field(10, gt=0)
 
     @property
     def sqlite_path(self) -> Path:

@@ -70,6 +70,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_predictions")),
     )
     op.create_index(
+        "ix_predictions_advised_tests",
+        "predictions",
+        ["id"],
+        sqlite_where=sa.text("action IN ('ogtt', 'confirm') AND live AND patient_id IS NOT NULL"),
+        postgresql_where=sa.text(
+            "action IN ('ogtt', 'confirm') AND live AND patient_id IS NOT NULL"
+        ),
+    )
+    op.create_index(
         op.f("ix_predictions_model_version_live_id"),
         "predictions",
         ["model", "version", "live", "id"],
@@ -85,6 +94,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key_digest", name=op.f("pk_retries")),
     )
     op.create_index(op.f("ix_retries_created_at"), "retries", ["created_at"])
+    op.create_table(
+        "console_sessions",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("key_id", sa.Text(), nullable=False),
+        sa.Column("started_at", MOMENT, nullable=False),
+        sa.Column("seen_at", MOMENT, nullable=False),
+        sa.ForeignKeyConstraint(
+            ["key_id"], ["api_keys.id"], name=op.f("fk_console_sessions_key_id")
+        ),
+        sa.PrimaryKeyConstraint("digest", name=op.f("pk_console_sessions")),
+    )
     op.create_table(
         "outcomes",
         sa.Column("prediction_id", IDENTIFIER, nullable=False),

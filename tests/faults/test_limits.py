@@ -23,7 +23,7 @@ ROUTES = ["/predict", "/predict/batch", "/datasets", "/fhir/RiskAssessment/$asse
 def capped(tmp_path_factory):
     """A server that may take at most 1 GB more memory than it starts with."""
     with closing(Site(tmp_path_factory.mktemp("capped"))) as site:
-        server = site.serve(max_requests=50, body_timeout=2)
+        server = site.serve(max_requests=50)
         process = psutil.Process(server.process.pid)
         process.rlimit(resource.RLIMIT_DATA, (process.memory_info().data + 1000 * MB,) * 2)
         yield server

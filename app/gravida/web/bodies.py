@@ -8,9 +8,11 @@ from pydantic import BaseModel, ConfigDict, StringConstraints
 from starlette.datastructures import UploadFile
 
 from gravida.database import Database
-from gravida.errors import Invalid, Malformed
+from gravida.errors import Invalid, Malformed, TooLarge
 from gravida.settings import Settings
 from gravida.web.guard import BODY_LIMIT
+
+MAX_JSON_VALUES = 1_500_000
 
 Name = Annotated[
     str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")
@@ -64,6 +66,9 @@ async def read_upload(request: Request, limit: int) -> tuple[bytes, str]:
 
 def parse_json(body: bytes) -> Any:
     """Strict JSON: orjson refuses NaN, lone surrogates and nesting past 1,024 levels."""
+    # Parsed, a small value takes thirty times its room in the text, so they are counted first.
+    if len(body) > MAX_JSON_VALUES and sum(map(body.count, b",{[")) > MAX_JSON_VALUES:
+        raise TooLarge(f"The body holds more than {MAX_JSON_VALUES:,} JSON values: send less.")
     try:
         return orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
     except orjson.JSONDecodeError as error:

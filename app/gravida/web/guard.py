@@ -1,9 +1,10 @@
 """The outermost layer: it bounds what requests may hold of the server, and times them."""
 
-import asyncio
+from collections.abc import Iterable
 from time import perf_counter
 
 from fastapi import FastAPI, Request
+from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
@@ -14,87 +15,88 @@ from gravida.web.problems import log_fault, respond
 
 BODY_LIMIT = "gravida.body_limit"
 DEFAULT_BODY_LIMIT = 1 * MB
-SLOWEST_BYTES_PER_SECOND = 50_000
+SMALL_BODY = 65_536
 
-_HEADERS = [(b"x-content-type-options", b"nosniff")]
-
-
-class TooSlow(GravidaError):
-    status = 408
+_NO_SNIFFING = (b"x-content-type-options", b"nosniff")
 
 
 class Guard:
-    def __init__(self, app: FastAPI, settings: Settings) -> None:
+    def __init__(self, app: FastAPI, settings: Settings, direct: Iterable[APIRoute]) -> None:
+        """`direct` are POST routes that take the bare request, and so need nothing of FastAPI.
+
+        Its routing and middleware would cost them a third of their time.
+        """
         self.app = app
         self.settings = settings
         self.requests = 0
         self.bytes_held = 0
+        self._direct = {route.path: route for route in direct}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
+        start = perf_counter()
         exchange = _Exchange(self, scope, receive, send)
+        scope["app"] = self.app
         self.requests += 1
         try:
-            if refusal := self._refusal(scope):
-                scope["app"] = self.app
-                await respond(Request(scope), refusal)(scope, receive, exchange.send)
+            self._admit(scope)
+            route = self._direct.get(scope["path"])
+            if route and scope["method"] == "POST":
+                scope["route"] = route
+                response = await route.endpoint(Request(scope, exchange.receive))
+                await response(scope, receive, exchange.send)
             else:
                 await self.app(scope, exchange.receive, exchange.send)
         except ClientDisconnect:
             pass
-        except Exception as error:  # The app has answered 500, and raised it again for the log.
-            log_fault(error)
+        except Exception as error:
+            if not isinstance(error, GravidaError):
+                log_fault(error)
+            if not exchange.status:
+                await respond(Request(scope), error)(scope, receive, exchange.send)
         finally:
             self.requests -= 1
             self.bytes_held -= exchange.size
-            route = getattr(scope.get("route"), "path", "other")
-            metrics.request_seconds(route, exchange.status).observe(perf_counter() - exchange.start)
+            path = getattr(scope.get("route"), "path", "other")
+            metrics.request_seconds(path, exchange.status).observe(perf_counter() - start)
         return None
 
-    def _refusal(self, scope: Scope) -> GravidaError | None:
+    def _admit(self, scope: Scope) -> None:
         if self.requests > self.settings.max_requests:
-            return Unavailable("The server has too many requests in hand. Try again shortly.")
+            raise Unavailable("The server has too many requests in hand. Try again shortly.")
         if "\0" in scope["path"] or b"%00" in scope["query_string"]:
-            return Malformed("The URL holds a NUL character: remove it.")
-        return None
+            raise Malformed("The URL holds a NUL character: remove it.")
 
 
 class _Exchange:
-    __slots__ = ("_receive", "_send", "guard", "reading", "scope", "size", "start", "status")
+    __slots__ = ("_guard", "_receive", "_scope", "_send", "size", "status")
 
     def __init__(self, guard: Guard, scope: Scope, receive: Receive, send: Send) -> None:
-        self.guard, self.scope, self._receive, self._send = guard, scope, receive, send
-        self.start = perf_counter()
+        self._guard, self._scope, self._receive, self._send = guard, scope, receive, send
         self.size = self.status = 0
-        self.reading = True
 
     async def receive(self) -> Message:
-        if not self.reading:
-            return await self._receive()
-        guard = self.guard
-        allowed = guard.settings.body_timeout + self.size / SLOWEST_BYTES_PER_SECOND
-        try:
-            async with asyncio.timeout(self.start + allowed - perf_counter()):
-                message = await self._receive()
-        except TimeoutError:
-            raise TooSlow("The body arrived too slowly. Send it again.") from None
-        self.reading = message.get("more_body", False)
+        message, guard = await self._receive(), self._guard
         size = len(message.get("body", b""))
         self.size += size
         guard.bytes_held += size
-        limit = self.scope.get(BODY_LIMIT, DEFAULT_BODY_LIMIT)
-        if self.size > limit or (self.reading and self._declared_size() > limit):
+        limit = self._scope.get(BODY_LIMIT, DEFAULT_BODY_LIMIT)
+        if self.size > limit or (message.get("more_body") and self._declared_size() > limit):
             raise TooLarge(f"The body is over this route's limit of {limit:,} bytes: send less.")
-        if self.size > 65_536 and guard.bytes_held > 2 * guard.settings.max_upload_bytes:
+        if (
+            size
+            and self.size > SMALL_BODY
+            and guard.bytes_held > 2 * guard.settings.max_upload_bytes
+        ):
             raise Unavailable("The server has too many large requests in hand. Try again shortly.")
         return message
 
     async def send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
             self.status = message["status"]
-            message["headers"] = [*message.get("headers", ()), *_HEADERS]
+            message["headers"] = [*message.get("headers", ()), _NO_SNIFFING]
         await self._send(message)
 
     def _declared_size(self) -> int:
-        return int(dict(self.scope["headers"]).get(b"content-length", 0))
+        return int(dict(self._scope["headers"]).get(b"content-length", 0))
