@@ -1,0 +1,29 @@
+"""`gravida worker`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from gravida.cli.site import open_site
+
+
+def worker(until_stdin_closes: Annotated[bool, typer.Option(hidden=True)] = False) -> None:
+    """Run training jobs, on any machine that reaches the database."""
+    from gravida.database import WAIT_SECONDS, Database
+    from gravida.settings import Settings
+    from gravida.training.settings import WorkerSettings
+    from gravida.training.worker import become_worker
+
+    niceness = WorkerSettings().worker_niceness
+    # A server that starts a worker has prepared the database already.
+    database = Database(Settings()) if until_stdin_closes else open_site()
+    database.close()
+    if not until_stdin_closes:
+        print("The worker is waiting for training jobs.", flush=True)
+    os.nice(niceness)
+    if database.is_sqlite:
+        become_worker("sqlite3", str(database.url.database), until_stdin_closes)
+    limits = {"connect_timeout": str(WAIT_SECONDS), "tcp_user_timeout": "10000"}
+    url = database.url.set(drivername="postgresql").update_query_dict(limits)
+    become_worker("psycopg", url.render_as_string(hide_password=False), until_stdin_closes)

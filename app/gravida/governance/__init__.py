@@ -1,0 +1,1 @@
+"""The promotion gate, replay, exports, erasure and retention."""
