@@ -150,7 +150,7 @@ def _check_possible(field: Field, value: float, unit: Unit | None) -> None:
         suffix = f" {unit.name}" if unit else ""
         raise _refuse(
             field,
-            f"of {value:g}{suffix} is impossible: it must be from {low:.6g} to {high:.6g}{suffix}",
+            f"of {value:g}{suffix} is impossible: it must be from {round(low, 2):g} to {round(high, 2):g}{suffix}",
         )
 
 

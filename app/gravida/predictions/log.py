@@ -16,12 +16,21 @@ from gravida.errors import NotFound
 from gravida.predictions.ids import first_id_at
 from gravida.predictions.tables import outcomes, predictions
 from gravida.registry.store import ModelName, VersionNumber
+from gravida.registry.tables import model_versions
 from gravida.web.bodies import Name
 
 Instant = Annotated[
     datetime, AfterValidator(lambda at: at if at.tzinfo else at.replace(tzinfo=UTC))
 ]
 """A date or time. Without a zone it is in UTC."""
+
+OUTCOME = (
+    sa.select(outcomes.c.outcome)
+    .where(outcomes.c.prediction_id == predictions.c.id)
+    .scalar_subquery()
+    .label("outcome")
+)
+"""A prediction's outcome, or null. With a join instead, SQLite sorts every match to find a page."""
 
 
 class Logged(Answer):
@@ -52,17 +61,23 @@ class Filter(BaseModel):
 
 def select(wanted: Filter) -> sa.Select[Any]:
     """The rows that match, each with its `outcome`, in no order."""
-    query = sa.select(predictions, outcomes.c.outcome).outerjoin(outcomes)
+    query = sa.select(predictions, OUTCOME)
     for name, value in wanted:
         if value is not None and name in predictions.c:
             query = query.where(predictions.c[name] == value)
+    if wanted.model:
+        # With every column of the index named, SQLite reads a page from it instead of sorting all.
+        versions = sa.select(model_versions.c.version).where(model_versions.c.model == wanted.model)
+        query = query.where(
+            predictions.c.version.in_(versions), predictions.c.live.in_((True, False))
+        )
     if wanted.since:
         query = query.where(predictions.c.id >= first_id_at(wanted.since))
     if wanted.until:
         query = query.where(predictions.c.id < first_id_at(wanted.until))
     if wanted.has_outcome is not None:
-        recorded = outcomes.c.outcome.is_not(None)
-        query = query.where(recorded if wanted.has_outcome else ~recorded)
+        recorded = predictions.c.id.in_(sa.select(outcomes.c.prediction_id))
+        query = query.where(recorded if wanted.has_outcome else OUTCOME.is_(None))
     return query
 
 
