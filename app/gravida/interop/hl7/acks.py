@@ -1,0 +1,156 @@
+"""Which messages are taken, and how each is acknowledged."""
+
+import re
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from gravida.database import now
+from gravida.interop.hl7.wire import (
+    File,
+    Message,
+    Refusal,
+    Segment,
+    echo,
+    escape,
+    segment,
+    write_time,
+)
+
+APPLICATION = "GRAVIDA"
+LATEST = "2.5.1"
+MAX_TEXT = 250
+NO_HEADER = Segment("MSH|^~\\&")
+
+_VERSION = re.compile(r"2\.[1-9](\.\d)?", re.ASCII)
+_CONDITIONS = ("AL", "NE", "ER", "SU")
+_ERRORS = {
+    100: "Segment sequence error",
+    101: "Required field missing",
+    102: "Data type error",
+    200: "Unsupported message type",
+    201: "Unsupported event code",
+    202: "Unsupported processing id",
+    203: "Unsupported version id",
+    207: "Application internal error",
+}
+
+
+def check_header(message: Message) -> None:
+    """Raise `Refusal` unless this is an ORU^R01 that can be read."""
+    header = message.header
+    if header.text(9) != "ORU":
+        raise Refusal(200, "Only laboratory results are taken: send ORU, event R01.", "MSH", 9)
+    if header.text(9, 2) not in ("R01", ""):
+        raise Refusal(201, "Only the event R01 is taken.", "MSH", 9)
+    if header.text(11) not in ("P", "T", "D"):
+        raise Refusal(202, "MSH-11 must be P, T or D.", "MSH", 11)
+    if not _VERSION.fullmatch(header.text(12)):
+        raise Refusal(203, "MSH-12 must be a version of HL7 v2, such as 2.5.1.", "MSH", 12)
+    if message.delimiters is None:
+        raise Refusal(102, "MSH-1 and MSH-2 must be five different punctuation marks.", "MSH", 2)
+    if not header.text(10):
+        raise Refusal(101, "MSH-10, the message control ID, is missing.", "MSH", 10)
+
+
+def new_control_id() -> str:
+    return secrets.token_hex(10)
+
+
+def version_of(header: Segment) -> str:
+    version = header.text(12)
+    return version if _VERSION.fullmatch(version) else LATEST
+
+
+def reply_header(to: Segment, kind: str, control_id: str, at: datetime) -> dict[int, str]:
+    """The MSH fields of a message that goes back to whoever sent `to`."""
+    version = version_of(to)
+    structure = "" if version < "2.3.1" else "^ACK" if kind.startswith("ACK") else "^ORU_R01"
+    return {
+        3: echo(to[5]) or APPLICATION,
+        4: echo(to[6]),
+        5: echo(to[3]),
+        6: echo(to[4]),
+        7: write_time(at),
+        9: (kind + structure).rstrip("^"),
+        10: control_id,
+        11: echo(to[11]) or "P",
+        12: version,
+    }
+
+
+@dataclass(slots=True)
+class Receipt:
+    """What became of one message. A resend gets an equal receipt, and so the same ACK."""
+
+    header: Segment
+    refusal: Refusal | None = None
+    encoding: str = "utf-8"
+    original_mode: bool = False
+    """The sender's profile overrules MSH-15 and MSH-16."""
+    control_id: str = field(default_factory=new_control_id)
+    at: datetime = field(default_factory=now)
+    notes: Sequence[str] = ()
+    interpretation: str | None = None
+    """The ORU of its readings, if one was asked for and there is any."""
+
+    def wanted(self) -> str | None:
+        """The ACK that the sender waits for on its connection, if it waits for one."""
+        if self.original_mode or not (self._condition(15) or self._condition(16)):
+            return self.application_ack()
+        if self._asks(15):
+            return self._ack(self._commit_code(), self.control_id)
+        if self._condition(15) in ("", "NE") and self._asks(16):
+            return self.application_ack()
+        return None
+
+    def later(self, control_id: str) -> str | None:
+        """In enhanced mode, the application ACK that follows as an exchange of its own."""
+        separate = not self.original_mode and self._condition(15) not in ("", "NE")
+        if separate and self._asks(16) and not self.refusal:
+            return self._ack("AA", control_id, {15: "NE", 16: "NE"})
+        return None
+
+    def application_ack(self) -> str:
+        code = "AA" if not self.refusal else "AE" if self.refusal.code < 200 else "AR"
+        return self._ack(code, self.control_id)
+
+    def _commit_code(self) -> str:
+        return "CA" if not self.refusal else "CR" if 200 <= self.refusal.code <= 203 else "CE"
+
+    def _condition(self, number: int) -> str:
+        condition = self.header[number].strip()
+        return condition if condition in _CONDITIONS else ""
+
+    def _asks(self, number: int) -> bool:
+        return self._condition(number) in ("AL", "ER" if self.refusal else "SU")
+
+    def _ack(self, code: str, control_id: str, more: dict[int, str] | None = None) -> str:
+        kind = f"ACK^{escape(self.header.text(9, 2))}"
+        header = reply_header(self.header, kind, control_id, self.at) | (more or {})
+        text = escape(str(self.refusal or " ".join(self.notes))[:MAX_TEXT])
+        ack = segment("MSH", header) + segment("MSA", {1: code, 2: echo(self.header[10]), 3: text})
+        return ack + _error(self.refusal, header[12]) if self.refusal else ack
+
+
+def _error(refusal: Refusal, version: str) -> str:
+    coded = (str(refusal.code), _ERRORS[refusal.code], "HL70357")
+    if version < "2.5":
+        return segment("ERR", {1: "^".join((*refusal.location, "&".join(coded)))})
+    location = "^".join(refusal.location).rstrip("^")
+    return segment("ERR", {2: location, 3: "^".join(coded), 4: "E", 8: escape(str(refusal))})
+
+
+def reply_to(file: File, replies: list[str]) -> str:
+    """The replies to a file's messages as one text: a batch, if the file was one."""
+    if file.miscount:
+        replies = [*replies, Receipt(NO_HEADER, file.miscount).application_ack()]
+    if not (envelope := file.envelope):
+        return "".join(replies)
+    header = reply_header(envelope, "", "", now())
+    fields = {n: header[n] for n in range(3, 8)} | {11: new_control_id(), 12: echo(envelope[11])}
+    batch = segment("BHS", fields) + "".join(replies) + segment("BTS", {1: str(len(replies))})
+    if envelope[0] == "FHS":
+        return segment("FHS", fields) + batch + segment("FTS", {1: "1"})
+    return batch

@@ -1,0 +1,110 @@
+"""Stored messages: looking at them, and removing a patient from them."""
+
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import BaseModel
+
+from gravida.audit import trail
+from gravida.audit.trail import Actor
+from gravida.database import Database, lock
+from gravida.errors import NotFound
+from gravida.governance.holders import Holder, delete_batch, rows_of
+from gravida.interop.hl7.paging import Page, page_of
+from gravida.interop.hl7.senders import profile_of
+from gravida.interop.hl7.tables import LOCK, messages, orders, outbox, subjects
+from gravida.interop.hl7.wire import CHARSETS, Message, lines
+from gravida.predictions.ids import first_id_at
+
+
+class Stored(BaseModel):
+    id: str
+    received_at: datetime
+    sender_id: str
+    control_id: str
+    caller: str
+    held: bool
+    notes: list[str]
+
+
+def page(
+    database: Database,
+    caller: Actor,
+    sender_id: str | None = None,
+    held: bool | None = None,
+    cursor: str | None = None,
+    limit: int = 50,
+) -> Page[Stored]:
+    """The newest first."""
+    query = sa.select(*(messages.c[name] for name in Stored.model_fields))
+    if sender_id:
+        query = query.where(messages.c.sender_id == sender_id)
+    if held is not None:
+        query = query.where(messages.c.held == held)
+    if cursor:
+        query = query.where(messages.c.id < cursor)
+    with database.read() as connection:
+        rows = connection.execute(query.order_by(messages.c.id.desc()).limit(limit + 1)).all()
+    if ids := [row.id for row in rows[:limit]]:
+        with database.write() as connection:
+            trail.record(connection, caller, "hl7.messages.listed", f"{len(ids)} messages", ids=ids)
+    return page_of(rows, limit, _described)
+
+
+def _described(row: sa.Row[Any]) -> Stored:
+    return Stored.model_validate({**row._mapping, "notes": row.notes.splitlines()})
+
+
+def text(database: Database, caller: Actor, id: str) -> str:
+    """The message as it arrived, a segment to a line."""
+    with database.write() as connection:
+        row = connection.execute(sa.select(messages).where(messages.c.id == id)).first()
+        if row is None:
+            raise NotFound(f"There is no message {id[:40]!r}.")
+        charset = profile_of(connection, row.sender_id).charset
+        trail.record(connection, caller, "hl7.message.read", id)
+    encoding = CHARSETS[charset] if charset else Message(row.raw).encoding
+    return b"\n".join([*lines(row.raw), b""]).decode(encoding, "replace")
+
+
+def _erase(connection: sa.Connection, patient_id: str) -> int:
+    """A message about her alone is deleted. In any other, only a bare PID is left of her."""
+    lock(connection, LOCK)
+    hers = subjects.c.patient_id == patient_id
+    ids = connection.scalars(sa.select(subjects.c.message_id).where(hers).distinct()).all()
+    for id in ids:
+        about, row = subjects.c.message_id == id, messages.c.id == id
+        gone = subjects.delete().where(about, hers).returning(subjects.c.place)
+        places = set(connection.scalars(gone))
+        if connection.scalar(sa.select(sa.exists().where(about))):
+            raw = _without(
+                connection.execute(sa.select(messages.c.raw).where(row)).scalar_one(), places
+            )
+            connection.execute(messages.update().where(row).values(raw=raw, notes=""))
+        else:
+            connection.execute(messages.delete().where(row))
+    return len(ids)
+
+
+def _without(raw: bytes, places: set[int]) -> bytes:
+    kept, place = [], 0
+    for line in lines(raw):
+        if line[:4] in (b"PID" + raw[3:4], b"PID"):
+            place += 1
+            kept.append(b"PID" if place in places else line)
+        elif place not in places:
+            kept.append(line)
+    return b"\r".join(kept)
+
+
+def _expire(connection: sa.Connection, cutoff: datetime) -> int:
+    return delete_batch(connection, messages.c.id, first_id_at(cutoff))
+
+
+# Readings go with their predictions.
+HOLDERS = (
+    Holder("hl7_messages", _erase, _expire),
+    rows_of("hl7_orders", orders.c.patient_id, orders.c.updated_at),
+    rows_of("hl7_outbox", outbox.c.patient_id, outbox.c.created_at),
+)

@@ -1,0 +1,294 @@
+"""From messages to receipts. Messages that arrive together are stored in one transaction."""
+
+import asyncio
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+
+import sqlalchemy as sa
+from prometheus_client import Counter
+from pydantic import BaseModel
+
+from gravida.audit import trail
+from gravida.audit.trail import Actor
+from gravida.database import Database, insert_many, lock, now, stored_moment
+from gravida.errors import Unavailable
+from gravida.grouping import Grouper
+from gravida.interop.hl7 import acks, outbox, readings, senders, tables
+from gravida.interop.hl7.acks import Receipt
+from gravida.interop.hl7.casework import Casework
+from gravida.interop.hl7.orders import Stamp
+from gravida.interop.hl7.outgoing import write_oru
+from gravida.interop.hl7.profile import Profile
+from gravida.interop.hl7.results import MAX_NAME, Oru, digest
+from gravida.interop.hl7.tables import LOCK, messages, subjects
+from gravida.interop.hl7.wire import CHARSETS, Message, Refusal, echo, lines
+from gravida.predictions.ids import new_ids
+from gravida.predictions.predictor import Predictor
+from gravida.web.problems import log_fault
+
+GROUP_MESSAGES = 200
+GROUP_BYTES = 500_000
+"""A transaction takes no more than this, so that /predict never waits long behind it."""
+MAX_NOTES = 20
+
+_COUNTED = Counter("gravida_hl7_messages", "HL7 v2 messages received.", ["outcome"])
+_REVISIONS = sa.select(*tables.senders.c["id", "revision"]).where(
+    tables.senders.c.id.in_(sa.bindparam("ids", expanding=True))
+)
+_EARLIER = sa.select(*messages.c["digest", "id", "received_at", "notes"]).where(
+    messages.c.digest.in_(sa.bindparam("digests", expanding=True))
+)
+
+logger = logging.getLogger("gravida")
+
+
+class Reprocessed(BaseModel):
+    messages: int = 0
+    readings: int = 0
+    still_held: int = 0
+
+
+@dataclass(slots=True)
+class _Arrival:
+    message: Message
+    caller: Actor
+    interpret: bool
+    sees_all: bool
+
+
+class Intake:
+    def __init__(self, database: Database, predictor: Predictor) -> None:
+        self._database, self._predictor = database, predictor
+        self._groups = Grouper(self._store_group)
+        self._profiles: dict[str, Profile] = {}
+        self._revisions: dict[str, int] = {}
+
+    async def receive(
+        self,
+        received: Sequence[Message],
+        caller: Actor,
+        interpret: bool = False,
+        sees_all: bool = False,
+    ) -> list[Receipt]:
+        """Returns once all that was accepted is committed, and raises `Unavailable` if not.
+
+        With `interpret`, receipts carry their orders' readings: unless the caller `sees_all`,
+        only those of orders that no one else has sent a part of.
+        """
+        receipts: list[Receipt] = []
+        for some in _in_groups([_Arrival(one, caller, interpret, sees_all) for one in received]):
+            if len(some) == 1:
+                receipts.append(await self._groups.submit(some[0]))
+            else:
+                receipts += await asyncio.gather(*map(self._groups.submit, some))
+        return receipts
+
+    async def _store_group(self, arrivals: list[_Arrival]) -> list[Receipt]:
+        return [receipt for some in _in_groups(arrivals) for receipt in await self._commit(some)]
+
+    async def _commit(self, arrivals: list[_Arrival]) -> list[Receipt]:
+        try:
+            receipts = await self._database.write_soon(partial(self._store, arrivals))
+        except Unavailable:
+            raise
+        except Exception as error:
+            if len(arrivals) > 1:  # One message's fault must not be its neighbours'.
+                return [(await self._commit([one]))[0] for one in arrivals]
+            log_fault(error)
+            refusal = Refusal(207, "A fault in Gravida stopped this message. Its log has more.")
+            receipts = [Receipt(arrivals[0].message.header, refusal)]
+        if refused := [receipt.refusal.code for receipt in receipts if receipt.refusal]:
+            logger.warning("HL7: refused %d, with error codes %s.", len(refused), set(refused))
+            _COUNTED.labels("refused").inc(len(refused))
+        _COUNTED.labels("accepted").inc(len(receipts) - len(refused))
+        return receipts
+
+    def _known_senders(self, connection: sa.Connection, ids: set[str]) -> set[str]:
+        """Bring these senders' profiles up to date. Returns those that exist."""
+        revisions = connection.execute(_REVISIONS, {"ids": list(ids)}).all()
+        for id, revision in revisions:
+            if self._revisions.get(id) != revision:
+                self._profiles[id] = senders.profile_of(connection, id)
+                self._revisions[id] = revision
+        return {id for id, _ in revisions}
+
+    def _store(self, arrivals: list[_Arrival], connection: sa.Connection) -> list[Receipt]:
+        lock(connection, LOCK)
+        at = now()
+        names = [senders.identify(one.message.header[3], one.message.header[4]) for one in arrivals]
+        known = self._known_senders(connection, {name[0] for name in names})
+        receipts, accepted = [], []
+        for one, name in zip(arrivals, names, strict=True):
+            sender_id, message = name[0], one.message
+            profile = self._profiles[sender_id] if sender_id in known else _DEFAULTS
+            encoding = CHARSETS[profile.charset] if profile.charset else message.encoding
+            receipt = Receipt(message.header, None, encoding, profile.acknowledgement == "original")
+            receipts.append(receipt)
+            try:
+                acks.check_header(message)
+                oru = Oru(message, sender_id, profile)
+            except Refusal as refusal:
+                receipt.refusal = refusal
+                continue
+            if sender_id not in known:
+                senders.add(connection, *name)
+                known |= self._known_senders(connection, {sender_id})
+            accepted.append(_Accepted(one, sender_id, oru, receipt, digest(*lines(message.raw))))
+        if accepted:
+            work = Casework(connection, self._predictor, self._profiles)
+            self._store_accepted(connection, work, accepted, at)
+            _interpret(connection, work, [one for one in accepted if one.arrival.interpret], at)
+        return receipts
+
+    def _store_accepted(
+        self, connection: sa.Connection, work: Casework, accepted: list["_Accepted"], at: datetime
+    ) -> None:
+        found = connection.execute(_EARLIER, {"digests": [one.digest for one in accepted]})
+        earlier = {content: rest for content, *rest in found}
+        work.load(id for one in accepted for id in _order_ids(one.oru))
+        stored_at, rows, people, unread = stored_moment(at), [], [], []
+        for id, one in zip(new_ids(at, len(accepted)), accepted, strict=True):
+            receipt, oru, caller = one.receipt, one.oru, one.arrival.caller
+            profile, is_new = self._profiles[one.sender_id], one.digest not in earlier
+            if is_new:
+                try:
+                    notes = _take(work, oru, one.sender_id, id, at, caller)
+                except Refusal as refusal:
+                    receipt.refusal = refusal
+                    continue
+                text = "\n".join([*work.read(), *notes][:MAX_NOTES])
+                earlier[one.digest] = [id, at, text]
+                control_id = echo(receipt.header[10])[:MAX_NAME]
+                held = bool(oru.unread) and profile.hold_unmapped
+                row = (id, stored_at, one.digest, one.sender_id, control_id, caller.id, caller.name)
+                rows.append((*row, held, text, one.arrival.message.raw))
+                people += [(id, subject.place, subject.person.id) for subject in oru.subjects]
+                unread += [(one.sender_id, result) for result in oru.unread]
+            first_id, receipt.at, text = earlier[one.digest]
+            receipt.control_id, receipt.notes = digest(first_id)[:20], text.splitlines()
+            if is_new and profile.destination and (ack := receipt.later(digest(id, "AA")[:20])):
+                work.queued.append(outbox.ack_row(one.sender_id, digest(id, "AA")[:20], ack))
+        insert_many(connection, messages, rows)
+        insert_many(connection, subjects, people)
+        if unread:
+            senders.note_unmapped(connection, unread)
+        work.write()
+
+    async def reprocess(self, caller: Actor, sender_id: str) -> Reprocessed:
+        """Read a sender's held messages again, oldest first, under its profile as it now is."""
+        done, start = Reprocessed(), partial(_start_reprocessing, caller, sender_id)
+        last = await self._database.write_soon(start)
+        after: str | None = ""
+        while after is not None:
+            step = partial(self._reprocess, sender_id, after, last, done)
+            after = await self._database.write_soon(step)
+        return done
+
+    def _reprocess(
+        self, sender_id: str, after: str, last: str, done: Reprocessed, connection: sa.Connection
+    ) -> str | None:
+        """One transaction's worth. Returns the id to go on from, or None at the end."""
+        lock(connection, LOCK)
+        self._known_senders(connection, {sender_id})
+        profile = self._profiles[sender_id]
+        query = sa.select(messages.c.id, sa.func.length(messages.c.raw)).where(
+            messages.c.sender_id == sender_id, messages.c.held, messages.c.id > after
+        )
+        query = query.where(messages.c.id <= last).order_by(messages.c.id).limit(GROUP_MESSAGES)
+        ids, size = [], 0
+        for id, length in connection.execute(query).all():
+            if size < GROUP_BYTES:
+                ids.append(id)
+            size += length
+        work, unread = Casework(connection, self._predictor, self._profiles), []
+        chosen = sa.select(messages).where(messages.c.id.in_(ids)).order_by(messages.c.id)
+        for row in connection.execute(chosen).all():
+            try:
+                oru = Oru(Message(row.raw), sender_id, profile)
+                work.load(_order_ids(oru))
+                caller = Actor(row.caller_id, row.caller)
+                notes = _take(work, oru, sender_id, row.id, row.received_at, caller)
+            except Refusal as refusal:
+                notes, held = [str(refusal)], True
+            else:
+                held = bool(oru.unread) and profile.hold_unmapped
+                unread += [(sender_id, result) for result in oru.unread]
+            update = messages.update().where(messages.c.id == row.id)
+            connection.execute(update, {"held": held, "notes": "\n".join(notes)})
+            done.messages += 1
+            done.still_held += held
+        work.read()  # Only now, so that a value which was later corrected is never reported.
+        work.write()
+        if unread:
+            senders.note_unmapped(connection, unread)
+        done.readings += len(work.new_readings)
+        return ids[-1] if ids else None
+
+
+@dataclass(slots=True)
+class _Accepted:
+    arrival: _Arrival
+    sender_id: str
+    oru: Oru
+    receipt: Receipt
+    digest: str
+    """Of the whole message, so of its sender and MSH-10 too, whatever its line ends were."""
+
+
+_DEFAULTS = Profile()
+
+
+def _in_groups(arrivals: list[_Arrival]) -> Iterator[list[_Arrival]]:
+    group: list[_Arrival] = []
+    size = 0
+    for one in arrivals:
+        group.append(one)
+        size += len(one.message.raw)
+        if len(group) == GROUP_MESSAGES or size >= GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def _order_ids(oru: Oru) -> list[str]:
+    return [id for subject in oru.subjects for id in subject.reports]
+
+
+def _take(
+    work: Casework, oru: Oru, sender_id: str, id: str, received: datetime, caller: Actor
+) -> list[str]:
+    sent = oru.sent or received
+    notes = work.take(oru, sender_id, Stamp(sent.timestamp(), id), sent.date(), caller)
+    if oru.unread:
+        notes.append(f"Results not read, as their code or unit is not mapped: {len(oru.unread)}.")
+    return notes
+
+
+def _interpret(
+    connection: sa.Connection, work: Casework, accepted: list[_Accepted], at: datetime
+) -> None:
+    wanted: list[list[str]] = []
+    for one in accepted:
+        orders = [order for id in _order_ids(one.oru) if (order := work.orders[id])]
+        own = [o.id for o in orders if one.arrival.sees_all or o.caller_id == one.arrival.caller.id]
+        if len(own) < len(orders):
+            note = "Another caller sent part of an order, so only a clinician may see its reading."
+            one.receipt.notes = [note, *one.receipt.notes]
+        wanted.append([work.latest[id].id for id in dict.fromkeys(own) if id in work.latest])
+    notices = readings.notices(connection, {id for ids in wanted for id in ids}) if wanted else {}
+    for one, ids in zip(accepted, wanted, strict=True):
+        if (found := [notices[id] for id in ids if id in notices]) and not one.receipt.refusal:
+            one.receipt.interpretation = write_oru(found, acks.new_control_id(), at, None)
+
+
+def _start_reprocessing(caller: Actor, sender_id: str, connection: sa.Connection) -> str:
+    """The unmapped codes are counted afresh. Returns the id of the last message to read."""
+    lock(connection, LOCK)
+    senders.find(connection, sender_id)
+    connection.execute(tables.unmapped.delete().where(tables.unmapped.c.sender_id == sender_id))
+    trail.record(connection, caller, "hl7.messages.reprocessed", sender_id)
+    return connection.scalar(sa.select(sa.func.max(messages.c.id))) or ""

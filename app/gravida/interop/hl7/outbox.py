@@ -1,0 +1,110 @@
+"""The queue of messages for each sender's destination."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from pydantic import BaseModel
+
+from gravida.audit import trail
+from gravida.audit.trail import Actor
+from gravida.database import Database, lock, now
+from gravida.errors import Conflict
+from gravida.interop.hl7.acks import new_control_id
+from gravida.interop.hl7.outgoing import Notice, write_oru
+from gravida.interop.hl7.paging import Page, number_in, page_of
+from gravida.interop.hl7.profile import Profile
+from gravida.interop.hl7.senders import find
+from gravida.interop.hl7.tables import LOCK, outbox, senders
+
+Status = Literal["waiting", "sent", "refused", "overtaken"]
+Kind = Literal["preliminary", "final", "withdrawal", "acknowledgement"]
+
+_KINDS: dict[str, Kind] = {"P": "preliminary", "F": "final", "C": "final", "W": "withdrawal"}
+
+
+class Outgoing(BaseModel):
+    id: int
+    sender_id: str
+    reading_id: str | None
+    kind: Kind
+    control_id: str
+    status: Status
+    attempts: int
+    error: str | None
+    created_at: datetime
+    sent_at: datetime | None
+
+
+def ack_row(sender_id: str, control_id: str, message: str) -> dict[str, Any]:
+    row = {"created_at": now(), "sender_id": sender_id, "control_id": control_id}
+    about = dict.fromkeys(("order_id", "reading_id", "patient_id"))
+    return row | about | {"kind": "acknowledgement", "message": message}
+
+
+def reading_row(
+    sender_id: str, profile: Profile, notice: Notice, reading_id: str, patient_id: str | None
+) -> dict[str, Any]:
+    control_id = new_control_id()
+    message = write_oru([notice], control_id, now(), profile.charset)
+    return ack_row(sender_id, control_id, message) | {
+        "kind": _KINDS[notice.status],
+        "order_id": notice.order_id,
+        "reading_id": reading_id,
+        "patient_id": patient_id,
+    }
+
+
+def page(
+    database: Database,
+    sender_id: str | None = None,
+    status: Status | None = None,
+    cursor: str | None = None,
+    limit: int = 50,
+) -> Page[Outgoing]:
+    """The newest first, without the messages themselves."""
+    query = sa.select(*(outbox.c[name] for name in Outgoing.model_fields))
+    if sender_id:
+        query = query.where(outbox.c.sender_id == sender_id)
+    if status:
+        query = query.where(outbox.c.status == status)
+    if cursor:
+        query = query.where(outbox.c.id < sa.literal(number_in(cursor), sa.BigInteger))
+    with database.read() as connection:
+        rows = connection.execute(query.order_by(outbox.c.id.desc()).limit(limit + 1)).all()
+    return page_of(rows, limit, lambda row: Outgoing(**row._mapping))
+
+
+def retry(database: Database, caller: Actor, sender_id: str) -> int:
+    """Try the destination now, and queue again what it refused. Returns how many that is.
+
+    A message that a later one of its order has overtaken is never sent: it would undo that one.
+    """
+    later = outbox.alias("later")
+    overtaken = sa.exists().where(later.c.order_id == outbox.c.order_id, later.c.id > outbox.c.id)
+    refused = outbox.update().where(outbox.c.sender_id == sender_id, outbox.c.status == "refused")
+    with database.write() as connection:
+        lock(connection, LOCK)
+        find(connection, sender_id)
+        connection.execute(refused.where(overtaken).values(status="overtaken"))
+        queued = connection.execute(refused.values(status="waiting", rejections=0)).rowcount
+        _end_pause(connection, sender_id)
+        trail.record(connection, caller, "hl7.outbox.retried", sender_id, messages=queued)
+    return queued
+
+
+def set_aside(database: Database, caller: Actor, id: int) -> None:
+    """Let the queue go on without a message that the destination never answers."""
+    update = outbox.update().where(outbox.c.id == id, outbox.c.status == "waiting")
+    update = update.values(status="refused", error=f"Set aside by {caller.name}.")
+    with database.write() as connection:
+        sender_id = connection.scalar(update.returning(outbox.c.sender_id))
+        if sender_id is None:
+            raise Conflict(f"No message {id} is waiting in the outbox.")
+        _end_pause(connection, sender_id)
+        trail.record(connection, caller, "hl7.outbox.set_aside", str(id))
+
+
+def _end_pause(connection: sa.Connection, sender_id: str) -> None:
+    paused = senders.update().where(senders.c.id == sender_id, senders.c.courier.is_(None))
+    connection.execute(paused.values(busy_until=None))

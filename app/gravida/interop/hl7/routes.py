@@ -1,0 +1,207 @@
+"""HL7 v2 over HTTP, and the management of senders, readings and the outbox."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import FastAPI, Path, Query, Request, Response
+from fastapi.responses import PlainTextResponse
+from pydantic import BaseModel, StringConstraints
+from starlette.concurrency import run_in_threadpool
+
+from gravida.access.keys import Role
+from gravida.access.roles import Admin, Client, Clinician, api_router
+from gravida.interop.hl7 import acks, archive, outbox, readings, senders
+from gravida.interop.hl7.courier import Courier
+from gravida.interop.hl7.frames import READ_BYTES
+from gravida.interop.hl7.intake import Intake, Reprocessed
+from gravida.interop.hl7.links import MEDIA_TYPE
+from gravida.interop.hl7.mllp import Listener
+from gravida.interop.hl7.paging import Page
+from gravida.interop.hl7.profile import Code, CodeMapping, Profile
+from gravida.interop.hl7.readings import Reading
+from gravida.interop.hl7.senders import Sender
+from gravida.interop.hl7.settings import Hl7Settings
+from gravida.interop.hl7.wire import read_file
+from gravida.web.bodies import Body, Config, Db, Name, Reason, read_upload
+
+router = api_router("HL7 v2")
+
+Limit = Annotated[int, Query(ge=1, le=1000)]
+HeaderField = Annotated[str, StringConstraints(max_length=200, pattern=r"^[^\x00-\x1f\x7f|]*$")]
+
+_EXAMPLE = (
+    "MSH|^~\\&|LIS|NORTH|GRAVIDA||20260302101500||ORU^R01|1001|T|2.5.1\n"
+    "PID|1||40417^^^NORTH^MR||Example^Eve||19940612|F\n"
+    "OBR|1||A7001|81324-6^OGTT^LN|||20260302080000\n"
+    "OBX|1|NM|49051-6^Gestation^LN||26|wk|||||F\n"
+    "OBX|2|NM|14771-0^Fasting glucose^LN||5.3|mmol/L|||||F\n"
+)
+_HL7: dict[str, Any] = {MEDIA_TYPE: {"schema": {"type": "string"}, "example": _EXAMPLE}}
+
+
+class NewSender(Body):
+    application: HeaderField
+    facility: HeaderField = ""
+    profile: Profile = Profile()
+
+
+class NewMapping(CodeMapping):
+    code: Code
+
+
+class Rejection(Body):
+    reason: Reason
+
+
+class Queued(BaseModel):
+    queued: int
+
+
+def install(app: FastAPI) -> None:
+    settings, state = Hl7Settings(), app.state
+    intake = state.hl7 = Intake(state.database, state.predictor)
+    app.include_router(router)
+    state.holders += archive.HOLDERS
+    # Services stop in reverse, so the courier outlasts the listener.
+    state.services.append(lambda _: Courier(settings, state.database).running())
+    if settings.mllp_port:
+        state.services.append(lambda _: Listener(settings, intake.receive).running())
+
+
+@router.post(
+    "/hl7",
+    response_class=Response,
+    responses={200: {"description": "An ACK, even one that rejects, or an ORU.", "content": _HL7}},
+    openapi_extra={"requestBody": {"required": True, "content": _HL7}},
+)
+async def receive_hl7(
+    caller: Client, request: Request, settings: Config, reply: Literal["ack", "oru"] = "ack"
+) -> Response:
+    """An ORU^R01 or a batch of them. With `reply=oru`, a reading comes back in place of its ACK."""
+    data, _ = await read_upload(request, settings.max_body_bytes)
+    file = await run_in_threadpool(read_file, data) if len(data) > READ_BYTES else read_file(data)
+    intake: Intake = request.app.state.hl7
+    sees_all = caller.has(Role.CLINICIAN)
+    receipts = await intake.receive(file.messages, caller, reply == "oru", sees_all)
+
+    def write() -> str:
+        # A request always gets an answer, even where MSH-15 and MSH-16 ask for none.
+        replies = [one.interpretation or one.wanted() or one.application_ack() for one in receipts]
+        return acks.reply_to(file, replies)
+
+    text = await run_in_threadpool(write) if len(data) > READ_BYTES else write()
+    return Response(text, media_type=f"{MEDIA_TYPE}; charset=utf-8")
+
+
+@router.get("/hl7/readings")
+def list_readings(
+    caller: Clinician, database: Db, cursor: Name | None = None, limit: Limit = 50
+) -> Page[Reading]:
+    """Those that await approval: the most urgent first, and of those the oldest."""
+    return readings.awaiting(database, caller, cursor, limit)
+
+
+@router.get("/hl7/readings/{id}")
+def get_reading(caller: Clinician, database: Db, id: str) -> Reading:
+    return readings.get(database, caller, id)
+
+
+@router.post("/hl7/readings/{id}/approve")
+def approve_reading(caller: Clinician, database: Db, id: str) -> Reading:
+    """Sends it as final. 409 if the laboratory has since corrected or withdrawn its results."""
+    return readings.approve(database, caller, id)
+
+
+@router.post("/hl7/readings/{id}/reject")
+def reject_reading(caller: Clinician, database: Db, id: str, body: Rejection) -> Reading:
+    """Withdraws it from the destination, and from monitoring and training."""
+    return readings.reject(database, caller, id, body.reason)
+
+
+@router.get("/hl7/senders")
+def list_senders(
+    _: Admin, database: Db, cursor: Name | None = None, limit: Limit = 50
+) -> Page[Sender]:
+    return senders.page(database, cursor, limit)
+
+
+@router.post("/hl7/senders", status_code=201)
+def create_sender(caller: Admin, database: Db, body: NewSender) -> Sender:
+    """Sets a sender up, by its MSH-3 and MSH-4, before its first message."""
+    return senders.create(database, caller, body.application, body.facility, body.profile)
+
+
+@router.get("/hl7/senders/{id}")
+def get_sender(_: Admin, database: Db, id: str) -> Sender:
+    return senders.get(database, id)
+
+
+@router.put("/hl7/senders/{id}")
+def configure_sender(caller: Admin, database: Db, id: str, body: Profile) -> Sender:
+    """Replaces its whole profile, from the next message on."""
+    return senders.configure(database, caller, id, body)
+
+
+@router.post("/hl7/senders/{id}/codes")
+def map_code(caller: Admin, database: Db, id: str, body: NewMapping) -> Sender:
+    """Maps one code, and leaves the rest of the profile as it is."""
+    mapping = CodeMapping(**body.model_dump(exclude={"code"}))
+    return senders.map_code(database, caller, id, body.code, mapping)
+
+
+@router.get("/hl7/senders/{id}/unmapped")
+def list_unmapped_codes(
+    _: Admin, database: Db, id: str, cursor: Name | None = None, limit: Limit = 50
+) -> Page[senders.Unmapped]:
+    """The codes and units that could not be read, the commonest first."""
+    return senders.unmapped(database, id, cursor, limit)
+
+
+@router.post("/hl7/senders/{id}/reprocess")
+async def reprocess_held_messages(caller: Admin, request: Request, id: str) -> Reprocessed:
+    """Reads its held messages again, oldest first, under its profile as it now is."""
+    intake: Intake = request.app.state.hl7
+    return await intake.reprocess(caller, id)
+
+
+@router.post("/hl7/senders/{id}/retry")
+def retry_outbox(caller: Admin, database: Db, id: str) -> Queued:
+    """Tries its destination now, and queues again the messages that it refused."""
+    return Queued(queued=outbox.retry(database, caller, id))
+
+
+@router.get("/hl7/messages")
+def list_messages(
+    caller: Admin,
+    database: Db,
+    sender_id: Name | None = None,
+    held: bool | None = None,
+    cursor: Name | None = None,
+    limit: Limit = 50,
+) -> Page[archive.Stored]:
+    return archive.page(database, caller, sender_id, held, cursor, limit)
+
+
+@router.get("/hl7/messages/{id}", response_class=PlainTextResponse)
+def get_message(caller: Admin, database: Db, id: str) -> str:
+    """The message as it arrived, a segment to a line."""
+    return archive.text(database, caller, id)
+
+
+@router.get("/hl7/outbox")
+def list_outbox(
+    _: Admin,
+    database: Db,
+    sender_id: Name | None = None,
+    status: outbox.Status | None = None,
+    cursor: Name | None = None,
+    limit: Limit = 50,
+) -> Page[outbox.Outgoing]:
+    return outbox.page(database, sender_id, status, cursor, limit)
+
+
+@router.post("/hl7/outbox/{id}/set-aside", status_code=204)
+def set_message_aside(
+    caller: Admin, database: Db, id: Annotated[int, Path(ge=1, lt=2**53)]
+) -> None:
+    """Lets the queue go on without a message that the destination never answers."""
+    outbox.set_aside(database, caller, id)

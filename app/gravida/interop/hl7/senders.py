@@ -1,0 +1,197 @@
+"""Senders, their profiles, and the codes that their profiles do not yet explain."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field, ValidationError
+
+from gravida.audit import trail
+from gravida.audit.trail import Actor
+from gravida.database import Database, lock, now, upsert
+from gravida.errors import Conflict, NotFound
+from gravida.interop.hl7 import tables
+from gravida.interop.hl7.paging import Page, count, number_in, page_of
+from gravida.interop.hl7.profile import CodeMapping, Profile
+from gravida.interop.hl7.results import MAX_NAME, Unread, digest
+from gravida.interop.hl7.tables import LOCK, messages, outbox, senders
+from gravida.interop.hl7.wire import echo
+from gravida.web.problems import explain_invalid
+
+_unmapped = tables.unmapped
+
+
+class Sender(BaseModel):
+    """Each count stops at 1,000."""
+
+    id: str
+    application: str
+    facility: str
+    name: str
+    profile: Profile
+    created_at: datetime
+    unmapped: int
+    held: int
+    waiting: int
+    refused: int
+
+
+class Unmapped(BaseModel):
+    code: str = Field(description="What to map it by.")
+    text: str
+    unit: str
+    problem: Literal["code", "unit"]
+    count: int
+    last_seen: datetime
+
+
+@lru_cache(maxsize=256)
+def identify(application: str, facility: str) -> tuple[str, str, str]:
+    """The id and the tidied names of the sender with this MSH-3 and MSH-4."""
+    names = [echo(name.strip().rstrip("^"))[:MAX_NAME] for name in (application, facility)]
+    return digest(*names)[:16], names[0], names[1]
+
+
+def name_of(application: str, facility: str) -> str:
+    names = (name.strip("^").partition("^")[0] for name in (application, facility))
+    return " at ".join(filter(None, names)) or "Unnamed sender"
+
+
+def add(connection: sa.Connection, id: str, application: str, facility: str) -> None:
+    row = {"id": id, "application": application, "facility": facility, "created_at": now()}
+    connection.execute(senders.insert(), row | {"profile": {}})
+
+
+def find(connection: sa.Connection, id: str) -> sa.Row[Any]:
+    row = connection.execute(sa.select(senders).where(senders.c.id == id)).first()
+    if row is None:
+        raise NotFound(f"There is no sender {id[:40]!r}. GET /hl7/senders lists them.")
+    return row
+
+
+def profile_of(connection: sa.Connection, id: str) -> Profile:
+    return Profile.model_validate(find(connection, id).profile)
+
+
+def _described(connection: sa.Connection, row: sa.Row[Any]) -> Sender:
+    outgoing = outbox.c.sender_id == row.id
+    return Sender(
+        **row._mapping,
+        name=name_of(row.application, row.facility),
+        unmapped=count(connection, _unmapped, _unmapped.c.sender_id == row.id),
+        held=count(connection, messages, messages.c.sender_id == row.id, messages.c.held),
+        waiting=count(connection, outbox, outgoing, outbox.c.status == "waiting"),
+        refused=count(connection, outbox, outgoing, outbox.c.status == "refused"),
+    )
+
+
+def get(database: Database, id: str) -> Sender:
+    with database.read() as connection:
+        return _described(connection, find(connection, id))
+
+
+def page(database: Database, cursor: str | None = None, limit: int = 50) -> Page[Sender]:
+    query = sa.select(senders).order_by(senders.c.application, senders.c.facility)
+    start = number_in(cursor or "0")
+    with database.read() as connection:
+        rows = connection.execute(query.offset(start).limit(limit + 1)).all()
+        return page_of(
+            rows, limit, lambda row: _described(connection, row), lambda _: start + limit
+        )
+
+
+def create(
+    database: Database, caller: Actor, application: str, facility: str, profile: Profile
+) -> Sender:
+    """Set a sender up before its first message."""
+    id, *names = identify(application, facility)
+    with database.write() as connection:
+        lock(connection, LOCK)
+        if count(connection, senders, senders.c.id == id):
+            raise Conflict(f"This sender exists: change it with PUT /hl7/senders/{id}.", id=id)
+        add(connection, id, *names)
+        return _change(connection, caller, id, lambda _: profile)
+
+
+def configure(database: Database, caller: Actor, id: str, profile: Profile) -> Sender:
+    with database.write() as connection:
+        return _change(connection, caller, id, lambda _: profile)
+
+
+def map_code(
+    database: Database, caller: Actor, id: str, code: str, mapping: CodeMapping | None
+) -> Sender:
+    """Map one code, or with None forget it, and leave the rest of the profile as it is."""
+
+    def edit(old: Profile) -> Profile:
+        codes = {key: value for key, value in (old.codes | {code: mapping}).items() if value}
+        try:
+            return Profile.model_validate(dict(old) | {"codes": codes})
+        except ValidationError as error:
+            raise explain_invalid(error.errors()[0]) from None
+
+    with database.write() as connection:
+        return _change(connection, caller, id, edit)
+
+
+def _change(
+    connection: sa.Connection, caller: Actor, id: str, edit: Callable[[Profile], Profile]
+) -> Sender:
+    lock(connection, LOCK)
+    old = profile_of(connection, id)
+    new = edit(old)
+    stored = new.model_dump(mode="json", exclude_defaults=True)
+    update = senders.update().where(senders.c.id == id)
+    connection.execute(update.values(profile=stored, revision=senders.c.revision + 1))
+    if new.destination != old.destination:
+        connection.execute(update.values(courier=None, busy_until=None))
+    codes = [key for key in old.codes | new.codes if old.codes.get(key) != new.codes.get(key)]
+    mapped = [code for code in codes if code in new.codes]
+    pair = _unmapped.c.code + "^" + _unmapped.c.text
+    explained = _unmapped.c.code.in_(mapped) | pair.in_(mapped)
+    connection.execute(_unmapped.delete().where(_unmapped.c.sender_id == id, explained))
+    changes = {name: value for name, value in new if value != getattr(old, name)}
+    if codes:
+        changes["codes"] = {code: stored.get("codes", {}).get(code) for code in codes}
+    trail.record(connection, caller, "hl7.sender.configured", id, **changes)
+    return _described(connection, find(connection, id))
+
+
+def unmapped(
+    database: Database, id: str, cursor: str | None = None, limit: int = 50
+) -> Page[Unmapped]:
+    """The commonest first. A code that stands for several tests is listed with each one's text."""
+    start, columns = number_in(cursor or "0"), _unmapped.c
+    texts = sa.func.count().over(partition_by=columns.code).label("texts")
+    query = sa.select(_unmapped, texts).where(columns.sender_id == id)
+    query = query.order_by(columns.seen.desc(), columns.code, columns.text)
+    with database.read() as connection:
+        pairs = {code.partition("^")[0] for code in profile_of(connection, id).codes if "^" in code}
+        rows = connection.execute(query.offset(start).limit(limit + 1)).all()
+
+    def item(row: sa.Row[Any]) -> Unmapped:
+        code = f"{row.code}^{row.text}" if row.texts > 1 or row.code in pairs else row.code
+        return Unmapped.model_validate({**row._mapping, "code": code, "count": row.seen})
+
+    return page_of(rows, limit, item, lambda _: start + limit)
+
+
+def note_unmapped(connection: sa.Connection, seen: Sequence[tuple[str, Unread]]) -> None:
+    """Count results that could not be read, each given with its sender's id."""
+    counts = Counter((id, one.code, one.text) for id, one in seen)
+    latest = {(id, one.code, one.text): one for id, one in seen}
+    insert, at = upsert(connection, _unmapped), now()
+    update = {name: insert.excluded[name] for name in ("unit", "problem", "last_seen")}
+    connection.execute(
+        insert.on_conflict_do_update(
+            index_elements=list(_unmapped.primary_key),
+            set_=update | {"seen": _unmapped.c.seen + insert.excluded.seen},
+        ),
+        [
+            one._asdict() | {"sender_id": key[0], "seen": counts[key], "last_seen": at}
+            for key, one in latest.items()
+        ],
+    )
