@@ -1,0 +1,171 @@
+"""Training a model and its card. Every route to a new model comes through here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gravida.clinical.fields import RESULTS
+from gravida.fitting import rules
+from gravida.fitting.carding import software, write_card
+from gravida.fitting.figures import Figures
+from gravida.fitting.folds import FOLDS, assign_folds, require_both_classes
+from gravida.fitting.inputs import matrix, select_inputs
+from gravida.fitting.level import intercept_for
+from gravida.fitting.meaning import decide_meaning
+from gravida.fitting.recipe import Recipe
+from gravida.fitting.validation import cross_validate, plan_panels
+from gravida.learn import make_estimator
+from gravida.scoring import metrics
+from gravida.scoring.algorithms import SETTINGS
+from gravida.scoring.card import Subset, Training
+from gravida.scoring.document import Certainty, Input, Meaning, ModelDocument, Recalibration
+from gravida.scoring.metrics import Flags, Floats
+from gravida.scoring.network import ForwardPass
+from gravida.tables.cohort import Cohort
+
+Progress = Callable[[float, str, list[float]], None]
+"""Told the fraction done, the stage in words and the search's convergence. Raise to cancel."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    document: ModelDocument
+    out_of_fold: Floats
+    """Each row's risk from a model that was made without that woman."""
+
+
+def no_progress(fraction: float, stage: str, convergence: list[float]) -> None:
+    """For callers that do not watch."""
+
+
+def fit(
+    cohort: Cohort,
+    recipe: Recipe,
+    progress: Progress | None = None,
+    replaces: Meaning | None = None,
+) -> Fitted:
+    """Train on every row, then repeat the whole of training on each fold to measure it.
+
+    `replaces` is the meaning of the active model, which stands where no other is given.
+    """
+    outcome = cohort.outcome
+    require_both_classes(outcome, cohort.groups)
+    meaning, cautions = decide_meaning(cohort, recipe, replaces)
+    selection = select_inputs(cohort, meaning, recipe.inputs, recipe.every_test)
+    names = selection.names
+    plans = plan_panels(names, recipe.panels)
+    X = matrix(cohort, names)
+    trainer = _Trainer(recipe, meaning, names, X, outcome, progress or no_progress)
+
+    final = trainer.train(0, np.ones(len(X), bool))
+    seed = recipe.params.random_state or 0
+    panels = cross_validate(
+        names,
+        X,
+        outcome,
+        assign_folds(outcome, cohort.groups, seed),
+        plans,
+        recipe.prevalence,
+        lambda fold, rows: trainer.train(fold + 1, rows).forward_pass(names),
+    )
+
+    trainer.report(FOLDS + 1, 0.0)
+    figures = Figures(cohort, panels, recipe.prevalence)
+    inputs = [
+        Input(name=name, low=np.nanmin(values), high=np.nanmax(values))
+        for name, values in zip(names, X.T, strict=True)
+    ]
+    document = ModelDocument(
+        algorithm=recipe.algorithm,
+        meaning=meaning,
+        inputs=inputs,
+        prevalence=recipe.prevalence or outcome.mean(),
+        threshold=figures.threshold,
+        certainties=final.certainties,
+        recalibration=Recalibration(intercept=final.intercept),
+        network=final.estimator.network_,
+        card=write_card(
+            figures,
+            recipe,
+            meaning,
+            selection,
+            inputs,
+            [name for name in names if name in RESULTS],
+            final.certainties,
+            _record(recipe.algorithm, final.estimator, names, seed),
+            cautions,
+        ),
+    )
+    return Fitted(document, figures.whole.model)
+
+
+@dataclass(frozen=True)
+class _Trained:
+    estimator: Any
+    certainties: list[Certainty]
+    intercept: float
+
+    def forward_pass(self, names: list[str]) -> ForwardPass:
+        settling = rules.by_position(names, self.certainties)
+        return ForwardPass(self.estimator.network_, settling, intercept=self.intercept)
+
+
+class _Trainer:
+    """One run of training for the model itself (run 0), then one for each fold."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        meaning: Meaning,
+        names: list[str],
+        X: Floats,
+        outcome: Flags,
+        progress: Progress,
+    ) -> None:
+        self._recipe, self._future, self._names = recipe, meaning.future, names
+        self._X, self._outcome = X, outcome
+        self._progress = progress
+        self._convergence: list[float] = []
+
+    def train(self, run: int, rows: Flags) -> _Trained:
+        recipe, names, X, outcome = self._recipe, self._names, self._X[rows], self._outcome[rows]
+        self.report(run, 0.0)
+        certainties = [] if self._future else rules.find_certainties(names, X, outcome)
+        estimator = make_estimator(
+            recipe.algorithm,
+            monotonic_cst=[int(name in RESULTS) for name in names],
+            certainties=rules.by_position(names, certainties),
+            **recipe.params.for_algorithm(recipe.algorithm),
+        )
+        estimator.fit(X, outcome, progress=lambda done, best: self.report(run, done, best))
+        intercept = 0.0
+        if recipe.prevalence:
+            log_odds = metrics.logit(estimator.predict_proba(X)[:, 1])
+            sure = rules.meets(names, X, certainties)
+            intercept = intercept_for(outcome, log_odds, sure, recipe.prevalence)
+        return _Trained(estimator, certainties, intercept)
+
+    def report(self, run: int, done: float, best: float | None = None) -> None:
+        if run == 0 and best is not None:
+            self._convergence = [*self._convergence, float(best)]
+        checks = (f"Checking on fold {fold + 1} of {FOLDS}" for fold in range(FOLDS))
+        stage = ["Training", *checks, "Writing the card"][run]
+        self._progress(0.97 * (run + done) / (FOLDS + 1), stage, self._convergence)
+
+
+def _record(algorithm: str, estimator: Any, names: list[str], seed: int) -> Training:
+    settings = estimator.get_params()
+    return Training(
+        seed=seed,
+        folds=FOLDS,
+        settings={name: settings[name] for name in SETTINGS[algorithm]},
+        evaluations=estimator.n_evaluations_,
+        convergence=[round(float(best), 7) for best in getattr(estimator, "convergence_", ())],
+        subsets=[
+            Subset(inputs=[names[i] for i in subset.inputs], brier=round(subset.loss, 6))
+            for subset in getattr(estimator, "subsets_", ())
+        ],
+        software=software(),
+    )
