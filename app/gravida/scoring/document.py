@@ -52,7 +52,7 @@ class ModelDocument(Part):
     inputs: list[Input] = Field(min_length=1, max_length=200)
     prevalence: float = Field(gt=0, lt=1, description="The average risk in the population.")
     threshold: float = Field(ge=0, le=1, description="Keeps 90% sensitivity, out of fold.")
-    certainties: list[Certainty] = []
+    certainties: list[Certainty] = Field([])
     recalibration: Recalibration = Recalibration()
     network: Network
     card: Card

@@ -1,0 +1,99 @@
+"""The fitness kernel: how well candidate hidden layers predict rows that they were not fitted to.
+
+A candidate's output layer is one Newton step away from logistic regression on the direct links.
+That step is a weighted ridge regression, so each row's leave-one-out prediction has a closed form
+(Rad and Maleki, 2020), and the nodes earn credit only for what logistic regression misses.
+"""
+
+import numpy as np
+from scipy.linalg.lapack import spotrf, strtri
+
+from gravida.learn.arrays import Array
+from gravida.learn.layers import Layers, activations, rising_nodes
+from gravida.learn.logistic import sigmoid
+from gravida.learn.problem import Linear
+
+# A penalty that holds a weight at zero.
+_BARRED = np.float32(1e12)
+# Added to the diagonal, as a share of it, so that collinear features survive float32.
+_JITTER = np.float32(1e-6)
+# The inverse factor is triangular. Multiplying by panels of this many rows skips most of its zeros.
+_PANEL = 48
+# The sizes that the hidden layer's share of the log-odds may be expected to have.
+_SPREADS = np.geomspace(0.05, 25, 28)
+
+
+def leave_one_out_brier(
+    linear: Linear, layers: Layers, penalty: float, inputs: Array | None = None
+) -> Array:
+    """Each candidate's Brier score. `inputs` masks each one's direct links, if given."""
+    n_candidates, n_hidden = layers[-1].shape[:2]
+    n_features = n_hidden + len(linear.weighted)
+    target = linear.root_variance * linear.log_odds + linear.residual
+
+    features = np.empty((n_candidates, n_features, len(linear.rows)), np.float32)
+    activations(layers, linear.rows.z, out=features[:, :n_hidden])
+    features[:, :n_hidden] *= linear.root_variance
+    features[:, n_hidden:] = linear.weighted
+    gram = features @ features.mT
+    moments = (features @ target)[:, :, None]
+
+    penalties = np.empty((n_candidates, n_features), np.float32)
+    penalties[:, :n_hidden] = penalty
+    penalties[:, n_hidden:] = linear.penalty
+    if inputs is not None:
+        penalties[:, n_hidden:-1][~inputs] = _BARRED
+    inverse, weights = _solve(gram, penalties, moments)
+    if linear.rising.any():
+        # One active-set step: refit without the features whose weights have the wrong sign.
+        wrong = weights[:, :-1, 0] < 0
+        wrong[:, :n_hidden] &= rising_nodes(layers, linear.rising)
+        wrong[:, n_hidden:] &= linear.rising
+        penalties[:, :-1][wrong] = _BARRED
+        inverse, weights = _solve(gram, penalties, moments)
+
+    leverage = np.zeros((n_candidates, len(linear.rows)), np.float32)
+    for start in range(0, n_features, _PANEL):
+        stop = start + _PANEL
+        whitened = inverse[:, start:stop, :stop] @ features[:, :stop]
+        leverage += np.einsum("cfn,cfn->cn", whitened, whitened)
+    fitted = (weights.mT @ features)[:, 0]
+    fitted -= leverage * target
+    fitted /= np.maximum(1 - leverage, 1e-4) * linear.root_variance
+    errors = sigmoid(fitted) - linear.rows.y
+    return np.asarray(np.square(errors).mean(axis=1, dtype=np.float64))
+
+
+def _solve(gram: Array, penalties: Array, moments: Array) -> tuple[Array, Array]:
+    """Each candidate's inverse Cholesky factor (lower triangular) and ridge weights."""
+    inverse = gram.copy()
+    diagonals = np.einsum("cff->cf", inverse)
+    diagonals += penalties + _JITTER * diagonals
+    for matrix in inverse:
+        # The transpose is the layout that LAPACK works on in place.
+        if spotrf(matrix.T, overwrite_a=True)[1] or strtri(matrix.T, overwrite_c=True)[1]:
+            matrix[:] = 0  # Too ill-conditioned to trust: it will be scored as a coin toss.
+    return inverse, inverse.mT @ (inverse @ moments)
+
+
+def evidence_penalty(linear: Linear, candidates: list[Layers]) -> float:
+    """The ridge penalty on hidden nodes that the data make most likely (MacKay, 1992).
+
+    It is large where logistic regression already explains the outcome, and so the network stays
+    close to logistic regression unless the data show cause.
+    """
+    n_hidden = len(candidates[0][-1])
+    penalties = n_hidden / _SPREADS[:, None] ** 2
+    evidence = np.zeros(len(_SPREADS))
+    for layers in candidates:
+        hidden = activations(layers, linear.rows.z)[-1]
+        hidden *= linear.root_variance
+        shared = hidden @ linear.weighted.T
+        hidden -= (
+            np.linalg.solve(linear.information, shared.T).T.astype(np.float32) @ linear.weighted
+        )
+        strengths, directions = np.linalg.eigh((hidden @ hidden.T).astype(np.float64))
+        strengths = np.maximum(strengths, 0)
+        pulls = directions.T @ (hidden @ linear.residual)
+        evidence += (pulls**2 / (strengths + penalties) - np.log1p(strengths / penalties)).sum(1)
+    return float(penalties[evidence.argmax(), 0])
