@@ -47,12 +47,14 @@ _DAY = timedelta(days=1)
 class Row:
     """An observed value, placed in time. Days are ordinals; an undated value counts as today's."""
 
-    __slots__ = ("day", "field", "given", "load", "moment", "seen")
+    __slots__ = ("day", "dose", "field", "given", "load", "moment", "seen")
 
     def __init__(self, seen: Observed, today: int) -> None:
         self.seen, self.field, self.load = seen, seen.field, seen.load
         self.given: Any = None
         """The value in the form that `parse_patient` takes, once it has been checked."""
+        self.dose: Row | None = None
+        """The value that states this draw's load."""
         self.day, self.moment = today, -inf
         if time := seen.time:
             self.day = time.toordinal()

@@ -38,6 +38,8 @@ class Condition(NamedTuple):
     end: date | None = None
     code: str | None = None
     source: str | None = None
+    noted: bool = False
+    """`onset` is only the day on which it was recorded."""
 
 
 class Person(NamedTuple):

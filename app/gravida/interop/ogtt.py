@@ -29,7 +29,7 @@ def _together(one: Row, other: Row) -> bool:
 def sound_draws(ledger: Ledger, rows: dict[str, list[Row]]) -> list[Row]:
     """Takes the draws and the 50 g screens out of `rows`, each with the load stated beside it."""
     loads = [row for row in rows.pop("ogtt_load", [])[:MAX_DRAWS] if ledger.check(row)]
-    draws = []
+    draws: list[Row] = []
     for field in (*DRAWS, "challenge_glucose"):
         found = rows.pop(field, [])
         draws += filter(ledger.check, found[:MAX_DRAWS])
@@ -42,7 +42,7 @@ def sound_draws(ledger: Ledger, rows: dict[str, list[Row]]) -> list[Row]:
         if not beside:
             ledger.drop([stated], "superseded", "no draw belongs to it")
         for row in beside:
-            row.load = int(stated.amount)
+            row.load, row.dose = int(stated.amount), stated
     for row in draws:
         if row.load == 50 and row.field == "glucose_1h":
             row.field = "challenge_glucose"
@@ -64,9 +64,10 @@ def sound_draws(ledger: Ledger, rows: dict[str, list[Row]]) -> list[Row]:
     return newest_first(row for row in draws if row not in unread)
 
 
-def needs_pregnancy(row: Row) -> bool:
+def needs_pregnancy(row: Row, usual_load: int | None = None) -> bool:
     """Whether only a pregnant woman is given this test."""
-    return row.load == 100 or row.field in ("challenge_glucose", "glucose_3h")
+    load = row.load or (usual_load if row.field == "glucose_1h" else None)
+    return load == 100 or row.field in ("challenge_glucose", "glucose_3h")
 
 
 def choose_test(ledger: Ledger, draws: list[Row], gravity: Gravity) -> Test:
@@ -115,7 +116,6 @@ def as_fields(rows: Iterable[Row], usual_load: int | None, pregnant: bool | None
     given = {row.field: row.given for row in rows}
     load = next((row.load for row in rows if row.load), None)
     if load is None and "glucose_3h" not in given and given.keys() & set(DRAWS):
-        # Outside pregnancy a test has 75 g and no 1-hour draw, whatever is usual within it.
-        obstetric = pregnant or (pregnant is None and "glucose_1h" in given)
-        load = usual_load if obstetric else None
+        # Outside pregnancy the load is 75 g, whatever is usual within it.
+        load = usual_load if pregnant or (pregnant is None and usual_load == 75) else None
     return given | ({"ogtt_load": load} if load else {})

@@ -14,6 +14,8 @@ LONGEST_DAYS = 301
 AFTER_TEST_DAYS = 140
 AFTER_GDM_DAYS = 182
 """How long a pregnancy's own test, or its diagnosis, is a sign that she is still pregnant."""
+BEFORE_ONSET_DAYS = 28
+"""A pregnancy is counted from the last period, and its recorded onset is often later."""
 NOT_PREGNANT_DAYS = 90
 """How long "not pregnant" is believed."""
 _INSTANT = 1e-7
@@ -27,8 +29,8 @@ class Dating(NamedTuple):
     weeks: float
 
     @property
-    def start(self) -> float:
-        return self.day - 7 * self.weeks
+    def start(self) -> int:
+        return round(self.day - 7 * self.weeks)
 
     def weeks_on(self, day: int) -> float:
         return self.weeks if day == self.day else round(self.weeks + (day - self.day) / 7, 6)
@@ -37,9 +39,9 @@ class Dating(NamedTuple):
 class Pregnancy(NamedTuple):
     pregnant: bool | None = None
     dating: Dating | None = None
-    start: float = -inf
+    start: int = 0
     """Anything earlier is from before this pregnancy."""
-    ended: Sequence[tuple[float, float]] = ()
+    ended: Sequence[tuple[int, float]] = ()
     """For each pregnancy that is over, its first day and the moment that it was over."""
     birth: int | None = None
     """The day on which the last pregnancy is recorded to have ended."""
@@ -64,7 +66,7 @@ def find_pregnancy(
     status = ledger.latest(stated := rows.pop("pregnant", []))
     dating = _dating(ledger, rows)
     period = ledger.latest(rows.pop(LAST_PERIOD, []))
-    over = list(_recorded_ends(conditions, today))
+    over = list(_recorded_ends(conditions, dating, today))
 
     signs = [_Sign(_moment(row), row.day + AFTER_TEST_DAYS) for row in tests]
     signs += [_Sign(_moment(r), r.day + LONGEST_DAYS) for r in stated if r.seen.value is True]
@@ -87,10 +89,10 @@ def find_pregnancy(
         if dating and not _keep_if(_moment(dating.row) > closed, ledger, dating.row):
             dating = None
         dating = _or_by_period(ledger, dating, period, closed)
-        onsets = [c.onset.toordinal() for c in conditions if _is_open(c) and c.onset]
-        onset = min((day for day in onsets if day > max(closed, today - LONGEST_DAYS)), default=0)
-        births = (last for _, last in over)
-        earliest = max(today - LONGEST_DAYS, onset, *births)
+        earliest = int(max([today - LONGEST_DAYS, *(last for _, last in over)]))
+        if any(_is_open(c) and c.onset and not c.noted for c in conditions):
+            first = min((sign.moment for sign in signs if sign.moment > earliest), default=earliest)
+            earliest = max(earliest, int(first) - BEFORE_ONSET_DAYS)
         return Pregnancy(True, dating, dating.start if dating else earliest)
 
     birth = max((c.end.toordinal() for c in conditions if _is_over(c) and c.end), default=None)
@@ -138,16 +140,19 @@ def _is_over(condition: Condition) -> bool:
     return condition.kind == "pregnancy" and not condition.active
 
 
-def _recorded_ends(conditions: Sequence[Condition], today: int) -> Iterator[tuple[float, float]]:
+def _recorded_ends(
+    conditions: Sequence[Condition], dating: Dating | None, today: int
+) -> Iterator[tuple[int, float]]:
     opened = [c.onset.toordinal() for c in conditions if _is_open(c) and c.onset]
+    starts = [*opened, dating.start] if dating else opened
     for condition in filter(_is_over, conditions):
         first = condition.onset and condition.onset.toordinal()
         if condition.end:
             last = condition.end.toordinal()
             yield first or last - TERM_DAYS, last + 1
-        elif first:
+        elif first and not any(first - TERM_DAYS < day <= first for day in opened):
             # It lasted no longer than a term, and was over when the next one began.
-            yield first, min(first + TERM_DAYS, today, *(day for day in opened if day > first))
+            yield first, min(first + TERM_DAYS, today, *(day for day in starts if day > first))
 
 
 def _diagnosed(conditions: Sequence[Condition], today: int) -> Iterator[_Sign]:

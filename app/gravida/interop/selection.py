@@ -1,5 +1,6 @@
 """From all that a record or a message holds to one `Patient`. Every protocol comes this way."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from typing import Any
@@ -16,6 +17,8 @@ from gravida.interop import ogtt
 from gravida.interop.ledger import CRITICAL_DAYS, YEAR, Ledger, Row
 from gravida.interop.observed import Condition, Defaults, Observed, Person
 from gravida.interop.pregnancy import Pregnancy, find_pregnancy
+
+MAX_CONDITIONS = 50
 
 _OF_ONE_PREGNANCY = (*RESULTS, "insulin_2h")
 _NO_DEFAULTS = Defaults()
@@ -40,7 +43,7 @@ def select(
 
     fertile = person.sex != "male" and FERTILE_AGES[0] <= given.get("age", 30) < FERTILE_AGES[1]
     implying = fertile and defaults.pregnant is not False
-    tests = [row for row in draws if implying and ogtt.needs_pregnancy(row)]
+    tests = [row for row in draws if implying and ogtt.needs_pregnancy(row, defaults.load)]
     usual = defaults.pregnant if fertile else None
     pregnancy = find_pregnancy(ledger, rows, conditions, tests, usual)
     if pregnancy.pregnant is not None:
@@ -92,9 +95,13 @@ def completed_years(birth: date, day: date) -> int:
 
 
 def _on_the_day(conditions: Iterable[Condition], ledger: Ledger) -> Iterator[Condition]:
-    """The conditions as they stood on the day of the assessment."""
-    for condition in conditions:
+    """The newest conditions of each kind, as they stood on the day of the assessment."""
+    met: Counter[tuple[str, bool]] = Counter()
+    for condition in sorted(conditions, key=lambda one: one.onset or date.max, reverse=True):
         if condition.onset and condition.onset.toordinal() > ledger.last_day:
+            continue
+        met[condition.kind, condition.active] += 1
+        if met[condition.kind, condition.active] > MAX_CONDITIONS:
             continue
         if condition.end is None:
             yield condition
@@ -108,7 +115,7 @@ def _in_season(ledger: Ledger, rows: list[Row], pregnancy: Pregnancy) -> list[Ro
     """Results mean different things in and out of pregnancy, so they do not cross its ends."""
     kept = []
     for row in rows:
-        if row.day < int(pregnancy.start):
+        if row.day < pregnancy.start:
             ledger.drop([row], "before_pregnancy", "it is from before this pregnancy")
         elif row.seen.time and any(a <= row.day and row.moment < b for a, b in pregnancy.ended):
             ledger.drop([row], "ended_pregnancy", "it is from a pregnancy that has ended")
@@ -176,6 +183,7 @@ def _read_tests(
             )
     for row in chosen.values():
         ledger.use(row)
+        ledger.use(row.dose if row.load else None)
     return fields(list(chosen.values()))
 
 
@@ -233,16 +241,17 @@ def _keep_critical(ledger: Ledger, pregnant: bool | None) -> None:
         and drop[0].day >= last_day
         and drop[0].is_critical(pregnant)
     ]
-    for drop in sorted(hidden, key=lambda drop: drop[0].moment, reverse=True):
-        row, _, why = drop
-        ledger.dropped.remove(drop)
-        if ledger.check(row):
-            if untimed := ledger.used.get("random_glucose"):
-                ledger.drop([untimed], "other_test", "a critical value takes its place")
-            text = f"{row.in_words()} is critical, so it is read as a random glucose, though {why}."
-            ledger.tell("read_as_random", text)
-            row.field, row.load = "random_glucose", None
-            return ledger.use(row)
+    if not hidden:
+        return
+    row, _, why = drop = max(hidden, key=lambda drop: drop[0].moment)
+    ledger.dropped.remove(drop)
+    if ledger.check(row):
+        if untimed := ledger.used.get("random_glucose"):
+            ledger.drop([untimed], "other_test", "a critical value takes its place")
+        text = f"{row.in_words()} is critical, so it is read as a random glucose, though {why}."
+        ledger.tell("read_as_random", text)
+        row.field, row.load = "random_glucose", None
+        ledger.use(row)
 
 
 def _history(
@@ -254,7 +263,7 @@ def _history(
         name: str = condition.kind
         if name == "gdm":
             since = condition.onset.toordinal() if condition.onset else ledger.today
-            current = condition.active and pregnancy.pregnant and since >= int(pregnancy.start)
+            current = condition.active and pregnancy.pregnant and since >= pregnancy.start
             name = "current_gdm" if current else "prior_gdm"
         if name == "known_diabetes" and not condition.active:
             continue

@@ -1,0 +1,165 @@
+"""CDS Hooks 2.0 over HTTP."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated, Any
+
+import sqlalchemy as sa
+from fastapi import Depends, FastAPI, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from gravida.access.keys import Caller, Role
+from gravida.access.roles import Clinician, Needs, api_router, bearer_token
+from gravida.clinical.patient import Patient
+from gravida.errors import Invalid, Malformed
+from gravida.interop.cds_hooks import prefetch, store, wire
+from gravida.interop.cds_hooks.cards import make_card
+from gravida.interop.cds_hooks.outbound import Outbound
+from gravida.interop.cds_hooks.settings import CdsSettings
+from gravida.interop.fhir.routes import with_body
+from gravida.predictions import entries
+from gravida.predictions.predictor import Predictor
+from gravida.web.bodies import Db, json_reply, parse_json
+
+ROOT = "/cds-services"
+SERVICE = {
+    "hook": "patient-view",
+    "id": "diabetes-risk",
+    "title": "Gravida: diabetes and gestational diabetes",
+    "description": "Reads a woman's glucose results under the site's guideline, estimates her "
+    "risk, and says what to do next. There is no card when her care is routine.",
+    "prefetch": {key: query.template for key, query in prefetch.QUERIES.items()},
+    "usageRequirements": "Needs the prefetch keys patient and observations, unless the site has "
+    "let Gravida read from the FHIR server.",
+}
+PATH = f"{ROOT}/{SERVICE['id']}"
+
+router = api_router("CDS Hooks")
+
+
+def install(app: FastAPI) -> None:
+    state = app.state
+    state.cds, state.outbound = CdsSettings(), Outbound()
+    if state.cds.cds_clients:
+        from gravida.interop.cds_hooks.trust import Trust  # Loads a large cryptography library.
+
+        state.trust = Trust(state.cds, state.database, state.outbound)
+    if state.cds.cds_origins:
+        app.add_middleware(_Cors, origins=state.cds.cds_origins)
+    state.services.append(_closing_outbound)
+    app.include_router(router)
+
+
+@asynccontextmanager
+async def _closing_outbound(app: FastAPI) -> AsyncIterator[None]:
+    yield
+    await app.state.outbound.close()
+
+
+class _Cors:
+    """Lets the listed web pages call CDS Hooks, and nothing else."""
+
+    def __init__(self, app: ASGIApp, origins: list[str]) -> None:
+        self._app = app
+        self._open = CORSMiddleware(app, origins, ("GET", "POST"), ("Authorization",))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._open if scope.get("path", "").startswith(ROOT) else self._app
+        await app(scope, receive, send)
+
+
+class _KeyOrJwt(Needs):
+    async def __call__(self, request: Request) -> Caller:  # type: ignore[override]
+        state, token = request.app.state, bearer_token(request) or ""
+        if state.cds.cds_clients and token.count(".") == 2:
+            caller: Caller = await state.trust.caller(token, request.scope["route"].path)
+            return caller
+        return await super().__call__(request)
+
+
+Ehr = Annotated[Caller, Depends(_KeyOrJwt(Role.CLIENT))]
+
+
+def _takes(example: dict[str, Any]) -> dict[str, Any]:
+    schema = {"type": "object", "required": [name for name in example if name != "prefetch"]}
+    content = {"application/json": {"schema": schema, "example": example}}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+_CALL = {
+    "hook": "patient-view",
+    "hookInstance": "7f0f3b52-6f0e-4b0c-9d0a-1d2f5c8e4a11",
+    "context": {"userId": "Practitioner/lee", "patientId": "ana"},
+    "prefetch": {
+        "patient": {"resourceType": "Patient", "id": "ana", "birthDate": "1993-04-17"},
+        "observations": None,
+    },
+}
+_ITEM = {
+    "card": "the card's uuid",
+    "outcome": "accepted",
+    "outcomeTimestamp": "2026-03-01T09:00:00Z",
+}
+
+
+@router.get(ROOT, response_model=dict[str, list[dict[str, Any]]])
+async def cds_discovery(_: Ehr) -> Response:
+    """The service, with its prefetch templates. A trusted EHR's JWT may stand for the key."""
+    return json_reply({"services": [SERVICE]})
+
+
+@router.post(PATH, response_model=dict[str, list[dict[str, Any]]], openapi_extra=_takes(_CALL))
+async def cds_call(request: Request, caller: Ehr, database: Db) -> Response:
+    """A card about the patient whose chart is open, or none. The answer is logged either way."""
+    state = request.app.state
+    predictor: Predictor = state.predictor
+
+    def read(body: object) -> tuple[wire.Call, prefetch.Gathered]:
+        call = wire.parse(wire.Call, body)
+        gathered = prefetch.from_prefetch(call)
+        gathered.record.identify(call.context.patient_id)
+        return call, gathered
+
+    def choose() -> Patient:
+        id = call.context.patient_id
+        if gathered.bytes_fetched:
+            gathered.record.identify(id)
+        return gathered.record.to_patient(id, None, state.ehr.defaults, predictor.guideline())
+
+    try:
+        call, gathered = await with_body(request, read)
+        limit = state.settings.max_body_bytes
+        await prefetch.complete(gathered, call, state.cds, state.outbound, limit)
+        patient = await run_in_threadpool(choose) if gathered.record.is_large else choose()
+    except Invalid as error:
+        raise Malformed(str(error), field=error.field) from None
+    patient.notices[:0] = gathered.notices()
+    origin = entries.Origin(caller, "cds-hooks")
+    made = entries.prepare([patient], [origin], predictor.shelf.usual.models, predictor.guideline())
+    card = None if gathered.record.has_died else make_card(made[0].answer, patient)
+
+    def log(connection: sa.Connection) -> list[dict[str, Any]]:
+        entries.write(connection, made)
+        return [card.json] if card and store.show(connection, card, caller, call) else []
+
+    return json_reply({"cards": await database.write_soon(log)})
+
+
+@router.post(f"{PATH}/feedback", openapi_extra=_takes({"feedback": [_ITEM]}))
+async def cds_feedback(request: Request, caller: Ehr, database: Db) -> store.Receipt:
+    """What users did with cards. An item may be sent more than once."""
+    items = wire.parse(wire.Feedback, parse_json(await request.body())).feedback
+    return await database.write_soon(lambda connection: store.record(connection, caller, items))
+
+
+@router.get(f"{PATH}/feedback")
+async def list_cds_feedback(
+    caller: Clinician,
+    database: Db,
+    before: Annotated[int | None, Query(ge=1, le=2**53)] = None,
+    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+) -> list[store.StoredFeedback]:
+    """The newest feedback first. For the next page, give the last `id` as `before`."""
+    return await database.write_soon(lambda c: store.newest(c, caller, before, limit))

@@ -1,0 +1,85 @@
+"""FHIR's data types, read from JSON of any shape. An element of the wrong type counts as absent."""
+
+import re
+from calendar import monthrange
+from datetime import date, datetime
+from typing import Any
+
+Json = dict[str, Any]
+
+LOINC = "http://loinc.org"
+SNOMED = "http://snomed.info/sct"
+ICD_10 = "http://hl7.org/fhir/sid/icd-10-cm"
+UCUM = "http://unitsofmeasure.org"
+MAX_TEXT = 300
+
+_NOTHING: Json = {}
+_SYSTEMS = {
+    "urn:oid:2.16.840.1.113883.6.1": LOINC,
+    "https://loinc.org": LOINC,
+    "http://loinc.org/": LOINC,
+    "urn:oid:2.16.840.1.113883.6.96": SNOMED,
+    "urn:oid:2.16.840.1.113883.6.90": ICD_10,
+    "http://hl7.org/fhir/sid/icd-10": ICD_10,
+}
+_PARTIAL_DATE = re.compile(r"(\d{4})(?:-(\d\d))?", re.ASCII)
+
+
+def part(parent: Json, name: str) -> Json:
+    value = parent.get(name)
+    return value if type(value) is dict else _NOTHING
+
+
+def parts(parent: Json, name: str) -> list[Json]:
+    value = parent.get(name)
+    return [one for one in value if type(one) is dict] if type(value) is list else []
+
+
+def text(parent: Json, name: str) -> str | None:
+    value = parent.get(name)
+    return value[:MAX_TEXT] or None if type(value) is str else None
+
+
+def codes(parent: Json, name: str, system: str | None = None) -> list[str]:
+    """The codes of a CodeableConcept, in one system or in any."""
+    return [
+        code
+        for coding in parts(part(parent, name), "coding")
+        if type(code := coding.get("code")) is str
+        and (
+            system is None
+            or (given := coding.get("system")) == system
+            or (type(given) is str and _SYSTEMS.get(given) == system)
+        )
+    ]
+
+
+def is_partial(written: str) -> bool:
+    return len(written) < len("2000-01-01") and bool(_PARTIAL_DATE.fullmatch(written))
+
+
+def moment(written: str | None, latest: bool = False) -> datetime | None:
+    """A dateTime. A year or a month alone gives its first day, or with `latest` its last."""
+    if written is None:
+        return None
+    try:
+        if not is_partial(written):
+            return datetime.fromisoformat(written)
+        year, month = int(written[:4]), int(written[5:] or (12 if latest else 1))
+        return datetime(year, month, monthrange(year, month)[1] if latest else 1)  # noqa: DTZ001
+    except ValueError:
+        return None
+
+
+def day(written: str | None, latest: bool = False) -> date | None:
+    found = moment(written, latest)
+    return found.date() if found else None
+
+
+def last_name(reference: str) -> str:
+    """The id at the end of a relative or absolute reference, or of a urn:uuid."""
+    return reference.partition("/_history/")[0].rpartition("/")[2].removeprefix("urn:uuid:")
+
+
+def concept(system: str, code: str, display: str) -> Json:
+    return {"coding": [{"system": system, "code": code, "display": display}], "text": display}

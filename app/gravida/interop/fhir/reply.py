@@ -1,0 +1,177 @@
+"""The answer as FHIR resources."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+from uuid import uuid4
+
+from gravida.clinical import wording
+from gravida.clinical.answer import ACTION_LABELS, FINDING_LABELS, Answer, Evidence, Risk
+from gravida.clinical.fields import FIELDS, label
+from gravida.clinical.guidelines import GUIDELINES
+from gravida.clinical.reading import CRITICALLY_LOW
+from gravida.errors import GravidaError
+from gravida.interop.fhir.elements import UCUM, Json, concept
+from gravida.interop.fhir.record import MixedPatients
+from gravida.interop.ledger import ALERTS
+from gravida.interop.markdown import as_markdown
+
+SYSTEM = "urn:gravida:"
+"""Gravida's own code systems begin with this."""
+_TERMINOLOGY = "http://terminology.hl7.org/CodeSystem/"
+_REFERENCE = re.compile(r"urn:uuid:[0-9a-f-]{36}|(https?://[!-~]+/)?[A-Za-z]+/[A-Za-z0-9._-]+")
+_ISSUE_CODES = {
+    400: "structure",
+    401: "login",
+    403: "forbidden",
+    404: "not-found",
+    405: "not-supported",
+    408: "timeout",
+    413: "too-long",
+    415: "not-supported",
+    422: "invalid",
+    503: "transient",
+}
+
+
+def refusal(error: GravidaError) -> Json:
+    code = _ISSUE_CODES.get(error.status, "exception")
+    issue = _issue(
+        "error", "business-rule" if isinstance(error, MixedPatients) else code, str(error)
+    )
+    return {"resourceType": "OperationOutcome", "issue": [issue]}
+
+
+def _issue(severity: str, code: str, text: str) -> Json:
+    return {"severity": severity, "code": code, "details": {"text": text}, "diagnostics": text}
+
+
+def bundle(answer: Answer, account: Mapping[str, Any], subject: str | None, future: bool) -> Json:
+    """`account` is the patient's provenance. `future` is true of an outcome still to come."""
+    identifier = {"system": "urn:ietf:rfc:3986", "value": f"urn:uuid:{answer['id']}"}
+    common = {
+        "identifier": [identifier],
+        "status": "final",
+        "subject": {"reference": subject}
+        if subject and _REFERENCE.fullmatch(subject)
+        else {"display": "The patient of the request"},
+    }
+    sources = (one.get("source", "") for one in (*account["used"], *account["conditions"]))
+    basis = [{"reference": one} for one in dict.fromkeys(sources) if _REFERENCE.fullmatch(one)]
+    resources = [
+        _finding(answer, account["as_of"], common),
+        _risk_assessment(answer, account["as_of"], common, future)
+        | ({"basis": basis} if basis else {}),
+    ]
+    if issues := _issues(answer, account):
+        resources.append({"resourceType": "OperationOutcome", "issue": issues})
+    return {
+        "resourceType": "Bundle",
+        "identifier": identifier,
+        "type": "collection",
+        "timestamp": answer["created_at"],
+        "entry": [{"fullUrl": uuid4().urn, "resource": resource} for resource in resources],
+    }
+
+
+def _interpretation(code: str, display: str) -> list[Json]:
+    return [concept(f"{_TERMINOLOGY}v3-ObservationInterpretation", code, display)]
+
+
+def _finding(answer: Answer, as_of: str, common: Json) -> Json:
+    diagnosis, action = answer["diagnosis"], answer["action"]
+    finding, guideline = diagnosis["finding"], GUIDELINES[diagnosis["guideline"]]
+    observation = {
+        "resourceType": "Observation",
+        **common,
+        "code": concept(f"{SYSTEM}answer", "finding", "Glucose finding"),
+        "effectiveDateTime": as_of,
+        "issued": answer["created_at"],
+        "valueCodeableConcept": concept(f"{SYSTEM}finding", finding, FINDING_LABELS[finding]),
+        "method": concept(f"{SYSTEM}guideline", guideline.name, guideline.title),
+        "note": [{"text": as_markdown(answer)}],
+        "component": [
+            {
+                "code": concept(f"{SYSTEM}answer", "action", "Next step"),
+                "valueCodeableConcept": concept(f"{SYSTEM}action", action, ACTION_LABELS[action])
+                | {"text": answer["next_step"]},
+            },
+            *map(_evidence, diagnosis["evidence"]),
+        ],
+    }
+    if answer["critical"]:
+        observation["interpretation"] = _interpretation("AA", "Critical abnormal")
+    elif finding == "normal":
+        observation["interpretation"] = _interpretation("N", "Normal")
+    elif finding not in ("incomplete", "known_diabetes"):
+        observation["interpretation"] = _interpretation("A", "Abnormal")
+    return observation
+
+
+def _evidence(evidence: Evidence) -> Json:
+    field = evidence["field"]
+    unit = FIELDS[field].unit(evidence["unit"])
+    quantity = {"value": evidence["value"], "unit": unit.name, "system": UCUM, "code": unit.ucum}
+    if "comparator" in evidence:
+        quantity["comparator"] = evidence["comparator"]
+    component = {
+        "code": concept(f"{SYSTEM}field", field, label(field)),
+        "valueQuantity": quantity,
+        "referenceRange": [{"text": wording.evidence_line(evidence)}],
+    }
+    if evidence["met"]:
+        low = evidence["rule"] == CRITICALLY_LOW
+        flag = _interpretation("LL", "Critical low") if low else _interpretation("H", "High")
+        return component | {"interpretation": flag}
+    return component
+
+
+def _risk_assessment(answer: Answer, as_of: str, common: Json, future: bool) -> Json:
+    assessment = {
+        "resourceType": "RiskAssessment",
+        **common,
+        "code": concept(f"{SYSTEM}answer", "risk", "Diabetes risk"),
+        "occurrenceDateTime": as_of,
+        "mitigation": answer["next_step"],
+        "note": [{"text": as_markdown(answer)}],
+    }
+    if risk := answer["risk"]:
+        title = f"{risk['model']}, version {risk['version']} ({risk['algorithm']})"
+        assessment["method"] = concept(
+            f"{SYSTEM}model", f"{risk['model']}/{risk['version']}", title
+        )
+        # Without a period, FHIR reads a risk as lifelong.
+        period = {"start": as_of} if future else {"start": as_of, "end": as_of}
+        assessment["prediction"] = [_prediction(risk) | {"whenPeriod": period}]
+    return assessment
+
+
+def _prediction(risk: Risk) -> Json:
+    percent = round(100 * risk["probability"], 4)
+    prediction = {"outcome": {"text": risk["outcome"]}, "probabilityDecimal": percent}
+    if risk["superseded"]:
+        return prediction | {"rationale": "Superseded: her results say more. Read the finding."}
+    # The model's threshold is set to miss few cases, so most women above it are not at high risk.
+    level = "moderate" if risk["elevated"] else "low"
+    return prediction | {
+        "qualitativeRisk": concept(
+            f"{_TERMINOLOGY}risk-probability", level, f"{level.title()} likelihood"
+        )
+        | {"text": "Elevated" if risk["elevated"] else "Not elevated"},
+        "rationale": f"{percent:.1f}%. {wording.risk_line(risk)}",
+    }
+
+
+def _issues(answer: Answer, account: Mapping[str, Any]) -> list[Json]:
+    """The notices, and then each value that was dropped for a cause other than a later one."""
+    issues = [
+        _issue("warning" if one["code"] in ALERTS else "information", "informational", one["text"])
+        | {"details": concept(f"{SYSTEM}notice", one["code"], one["code"]) | {"text": one["text"]}}
+        for one in answer["notices"]
+    ]
+    for one in account["dropped"]:
+        if one["reason"] != "superseded":
+            source = one["source"] if _REFERENCE.fullmatch(one["source"]) else "An Observation"
+            text = f"{source} ({one['field']}) was not used: {one['why']}."
+            issues.append(_issue("warning", "value", text))
+    return issues

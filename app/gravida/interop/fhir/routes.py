@@ -1,0 +1,157 @@
+"""FHIR R4 over HTTP."""
+
+from collections.abc import Callable
+from datetime import date
+from typing import Any, TypeVar
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from gravida.access.roles import Client
+from gravida.clinical.guidelines import GUIDELINES, Guideline
+from gravida.clinical.patient import Patient
+from gravida.errors import GravidaError, Invalid, Malformed
+from gravida.interop.fhir import capability, reply
+from gravida.interop.fhir import elements as e
+from gravida.interop.fhir.capability import MEDIA_TYPE
+from gravida.interop.fhir.elements import Json
+from gravida.interop.fhir.record import Record
+from gravida.interop.settings import EhrSettings
+from gravida.predictions.entries import Origin
+from gravida.predictions.predictor import Predictor
+from gravida.web.bodies import allow_body, json_reply, parse_json
+
+T = TypeVar("T")
+
+LARGE_BYTES = 200_000
+"""A body larger than this is read on a thread, off the event loop."""
+
+_OPTIONS = ("as-of", "guideline")
+_RESOURCE = {"type": "object", "required": ["resourceType"]}
+_CONTENT = {MEDIA_TYPE: {"schema": _RESOURCE}}
+_EXAMPLE = {
+    "resourceType": "Bundle",
+    "type": "collection",
+    "entry": [
+        {"resource": {"resourceType": "Patient", "id": "ana", "birthDate": "1993-04-17"}},
+    ],
+}
+
+
+class FhirResponse(Response):
+    media_type = MEDIA_TYPE
+
+
+router = APIRouter(
+    prefix="/fhir",
+    tags=["FHIR R4"],
+    default_response_class=FhirResponse,
+    responses={
+        200: {"content": _CONTENT},
+        "4XX": {"description": "An OperationOutcome that names the cause.", "content": _CONTENT},
+        503: {"description": "Try again after `Retry-After` seconds.", "content": _CONTENT},
+    },
+)
+
+
+def install(app: FastAPI) -> None:
+    app.state.ehr = EhrSettings()
+    app.state.error_renderers.append(_as_outcome)
+    app.include_router(router)
+
+
+def _as_outcome(request: Request, error: GravidaError) -> Response | None:
+    if not f"{request.scope['path']}/".startswith("/fhir/"):
+        return None
+    return json_reply(reply.refusal(error), error.status, MEDIA_TYPE)
+
+
+async def with_body(request: Request, read: Callable[[Any], T]) -> T:
+    """What `read` makes of a JSON body that may hold a whole record."""
+    allow_body(request, request.app.state.settings.max_body_bytes)
+    body = await request.body()
+    if len(body) > LARGE_BYTES:
+        return await run_in_threadpool(lambda: read(parse_json(body)))
+    return read(parse_json(body))
+
+
+def _base(request: Request) -> str:
+    return f"{request.app.state.ehr.public_url or str(request.base_url).rstrip('/')}/fhir"
+
+
+@router.get("/metadata")
+async def fhir_metadata(request: Request) -> Response:
+    """The CapabilityStatement. It needs no key."""
+    return json_reply(capability.capability_statement(_base(request)), media_type=MEDIA_TYPE)
+
+
+@router.get(capability.DEFINITION_PATH)
+async def fhir_operation_definition(request: Request, _: Client) -> Response:
+    """The definition of $assess."""
+    return json_reply(capability.operation_definition(_base(request)), media_type=MEDIA_TYPE)
+
+
+@router.post(
+    "/RiskAssessment/$assess",
+    openapi_extra={
+        "parameters": [
+            {"in": "query", "name": "as-of", "schema": {"type": "string", "format": "date"}},
+            {"in": "query", "name": "guideline", "schema": {"enum": list(GUIDELINES)}},
+        ],
+        "requestBody": {
+            "required": True,
+            "content": {MEDIA_TYPE: {"schema": _RESOURCE, "example": _EXAMPLE}},
+        },
+    },
+)
+async def fhir_assess(request: Request, caller: Client) -> Response:
+    """Assess one patient's Bundle. The reply is a Bundle, with the finding and the risk."""
+    predictor: Predictor = request.app.state.predictor
+    if "xml" in request.headers.get("content-type", ""):
+        raise Malformed(f"XML is not read: send the Bundle as {MEDIA_TYPE}.")
+
+    def read(body: Any) -> tuple[Patient, str | None, Guideline]:
+        record, options = _unwrap(body, dict(request.query_params))
+        guideline = predictor.guideline(options.get("guideline"))
+        id, subject = record.identify()
+        defaults = request.app.state.ehr.defaults
+        return record.to_patient(id, _as_of(options), defaults, guideline), subject, guideline
+
+    patient, subject, guideline = await with_body(request, read)
+    models = predictor.shelf.usual.models
+    [entry] = await predictor.answer([patient], Origin(caller, "fhir"), guideline, models)
+    version = models.pregnant if patient.values.get("pregnant") else models.other
+    future = version is not None and version.model.document.meaning.future
+    bundle = reply.bundle(entry.answer, patient.provenance or {}, subject, future)
+    return json_reply(bundle, media_type=MEDIA_TYPE)
+
+
+def _unwrap(body: Any, options: dict[str, str]) -> tuple[Record, dict[str, str]]:
+    """The record and the options, from a Bundle and a query or from Parameters."""
+    bundles: list[Json] = [body] if isinstance(body, dict) else []
+    if bundles and body.get("resourceType") == "Parameters":
+        parameters = e.parts(body, "parameter")
+        bundles = [e.part(one, "resource") for one in parameters if "resource" in one]
+        options = options | {
+            str(one.get("name")): str(value)
+            for one in parameters
+            for name, value in one.items()
+            if name.startswith("value")
+        }
+    if not bundles or any(one.get("resourceType") != "Bundle" for one in bundles):
+        raise Invalid("The body must be a Bundle, or Parameters that hold one.")
+    # Names that begin with an underscore, such as _format, are for every FHIR server.
+    if any(name not in _OPTIONS and not name.startswith("_") for name in options):
+        raise Invalid("A parameter is not known: $assess takes record, as-of and guideline.")
+    record = Record()
+    for bundle in bundles:
+        record.add(bundle)
+    return record, options
+
+
+def _as_of(options: dict[str, str]) -> date | None:
+    if (written := options.get("as-of")) is None:
+        return None
+    if e.is_partial(written) or (day := e.day(written)) is None:
+        raise Invalid("as-of must be a date, such as 2026-03-01.", field="as-of")
+    return day
