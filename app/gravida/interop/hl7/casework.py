@@ -15,7 +15,7 @@ from gravida.clinical.patient import Patient
 from gravida.database import insert_many, now, stored_moment
 from gravida.interop.hl7 import outbox, readings, tables
 from gravida.interop.hl7.orders import STATE, Order, Stamp, amends, has_context, has_tests
-from gravida.interop.hl7.outgoing import Notice, has_alert
+from gravida.interop.hl7.outgoing import Bulletin, has_alert
 from gravida.interop.hl7.profile import Profile
 from gravida.interop.hl7.results import MAX_RESULTS, Heading, Oru, Subject, digest
 from gravida.interop.hl7.tables import orders
@@ -155,7 +155,6 @@ class Casework:
                 STATE.dump_json(order).decode(),
             )
             for id, order in self._touched.items()
-            if order.slots
         ]
         insert_many(connection, orders, rows)
         if self.queued:
@@ -184,7 +183,7 @@ class Casework:
         if last and last.status in ("preliminary", "final", "unreported"):
             # A preliminary result cannot overwrite a final one, which must be withdrawn first.
             if last.status == "final" or (last.status == "preliminary" and not reported):
-                self._queue(order, Notice(order.id, heading, "W"), last.id)
+                self._queue(order, Bulletin(order.id, heading, "W"), last.id)
             withdrawn = last.status != "unreported" and not answer
             status: readings.Status = "withdrawn" if withdrawn else "superseded"
             self._retired[status].append(last.id)
@@ -198,13 +197,13 @@ class Casework:
         packed = orjson.dumps(tuple(heading)).decode()
         self.new_readings.append((*row, packed, last and last.id, corrects, None, None, None))
         if reported:
-            self._queue(order, Notice(order.id, heading, "P", answer, bool(last)), answer["id"])
+            self._queue(order, Bulletin(order.id, heading, "P", answer, bool(last)), answer["id"])
 
-    def _queue(self, order: Order, notice: Notice, reading_id: str) -> None:
+    def _queue(self, order: Order, bulletin: Bulletin, reading_id: str) -> None:
         sender_id, patient_id = order.sender_id, order.person.id
         if (profile := self._profiles[sender_id]).destination:
             self.queued.append(
-                outbox.reading_row(sender_id, profile, notice, reading_id, patient_id)
+                outbox.reading_row(sender_id, profile, bulletin, reading_id, patient_id)
             )
 
 

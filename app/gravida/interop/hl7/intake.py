@@ -279,9 +279,11 @@ def _interpret(
             note = "Another caller sent part of an order, so only a clinician may see its reading."
             one.receipt.notes = [note, *one.receipt.notes]
         wanted.append([work.latest[id].id for id in dict.fromkeys(own) if id in work.latest])
-    notices = readings.notices(connection, {id for ids in wanted for id in ids}) if wanted else {}
+    bulletins = (
+        readings.bulletins(connection, {id for ids in wanted for id in ids}) if wanted else {}
+    )
     for one, ids in zip(accepted, wanted, strict=True):
-        if (found := [notices[id] for id in ids if id in notices]) and not one.receipt.refusal:
+        if (found := [bulletins[id] for id in ids if id in bulletins]) and not one.receipt.refusal:
             one.receipt.interpretation = write_oru(found, acks.new_control_id(), at, None)
 
 

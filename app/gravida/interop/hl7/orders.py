@@ -60,6 +60,8 @@ class Order:
     """Empty once more than one caller has sent part of it."""
     slots: list[Slot] = field(default_factory=list)
     borrowers: list[str] = field(default_factory=list)
+    cancelled: dict[str, Stamp] = field(default_factory=dict)
+    """When each panel was cancelled, since a held message may be read only after that."""
     basis: str = ""
     """A digest of what the present reading was made from."""
 
@@ -76,11 +78,14 @@ class Order:
                 incoming[key].results.insert(0, result)
             else:
                 incoming[key].results.append(result)
+        current = [self._put(slot) for slot in incoming.values()]
+        for panel in (lender + panel for panel in report.cancelled):
+            self.cancelled[panel] = max(stamp, self.cancelled.get(panel, stamp))
         for place, slot in enumerate(self.slots):
-            cancelled = slot.lender == lender and slot.results[0].panel in report.cancelled
-            if cancelled and slot.stamp.message_id <= stamp.message_id:
-                self.slots[place] = slot.with_status("cancelled", stamp)
-        return all([self._put(slot) for slot in incoming.values()])  # noqa: C419
+            when = self.cancelled.get(slot.lender + slot.results[0].panel)
+            if when and slot.stamp.message_id < when.message_id:
+                self.slots[place] = slot.with_status("cancelled", when)
+        return all(current)
 
     def _put(self, new: Slot) -> bool:
         place = self._place_of(new)

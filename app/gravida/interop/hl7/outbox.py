@@ -11,7 +11,7 @@ from gravida.audit.trail import Actor
 from gravida.database import Database, lock, now
 from gravida.errors import Conflict
 from gravida.interop.hl7.acks import new_control_id
-from gravida.interop.hl7.outgoing import Notice, write_oru
+from gravida.interop.hl7.outgoing import Bulletin, write_oru
 from gravida.interop.hl7.paging import Page, number_in, page_of
 from gravida.interop.hl7.profile import Profile
 from gravida.interop.hl7.senders import find
@@ -43,13 +43,13 @@ def ack_row(sender_id: str, control_id: str, message: str) -> dict[str, Any]:
 
 
 def reading_row(
-    sender_id: str, profile: Profile, notice: Notice, reading_id: str, patient_id: str | None
+    sender_id: str, profile: Profile, bulletin: Bulletin, reading_id: str, patient_id: str | None
 ) -> dict[str, Any]:
     control_id = new_control_id()
-    message = write_oru([notice], control_id, now(), profile.charset)
+    message = write_oru([bulletin], control_id, now(), profile.charset)
     return ack_row(sender_id, control_id, message) | {
-        "kind": _KINDS[notice.status],
-        "order_id": notice.order_id,
+        "kind": _KINDS[bulletin.status],
+        "order_id": bulletin.order_id,
         "reading_id": reading_id,
         "patient_id": patient_id,
     }

@@ -25,7 +25,7 @@ NULL = '""'
 _NOT_APPROVED = "Preliminary: made by software, and not yet approved by a clinician."
 
 
-class Notice(NamedTuple):
+class Bulletin(NamedTuple):
     """What the receiver is told of one order's reading."""
 
     order_id: str
@@ -42,42 +42,48 @@ def has_alert(answer: Answer) -> bool:
     return any(notice["code"] in ALERTS for notice in answer["notices"])
 
 
-def write_oru(notices: Sequence[Notice], control_id: str, at: datetime, charset: str | None) -> str:
-    """One message, addressed to the sender of the first notice's results."""
+def write_oru(
+    bulletins: Sequence[Bulletin], control_id: str, at: datetime, charset: str | None
+) -> str:
+    """One message, addressed to the sender of the first bulletin's results."""
     body, last_pid = [], ""
-    for place, notice in enumerate(notices, 1):
-        if notice.heading.pid != last_pid:
-            last_pid = notice.heading.pid
+    for place, bulletin in enumerate(bulletins, 1):
+        if bulletin.heading.pid != last_pid:
+            last_pid = bulletin.heading.pid
             body.append((last_pid.rstrip("|") or "PID") + "\r")
-        body += _order(notice, place, write_time(at))
-    header = reply_header(Segment(notices[0].heading.msh), "ORU^R01", control_id, at)
+        body += _order(bulletin, place, write_time(at))
+    header = reply_header(Segment(bulletins[0].heading.msh), "ORU^R01", control_id, at)
     text = "".join(body)
-    if charset or not (text + notices[0].heading.msh).isascii():
+    if charset or not (text + bulletins[0].heading.msh).isascii():
         header[18] = charset or "UNICODE UTF-8"
     return segment("MSH", header) + text
 
 
-def _order(notice: Notice, place: int, time: str) -> list[str]:
-    source, answer = Segment(notice.heading.obr), notice.answer
+def _order(bulletin: Bulletin, place: int, time: str) -> list[str]:
+    source, answer = Segment(bulletin.heading.obr), bulletin.answer
     parent = "^".join(source[number].replace("^", "&") for number in (2, 3))
     obr = {
         1: str(place),
         2: source[2],
-        3: f"{notice.order_id[:20]}^{APPLICATION}",
+        3: f"{bulletin.order_id[:20]}^{APPLICATION}",
         4: f"READING^{ROWS['READING'][1]}^{SYSTEM}",
         7: source[7],
         16: source[16],
         22: time,
-        25: "C" if notice.status == "W" else notice.status,
+        25: "C" if bulletin.status == "W" else bulletin.status,
         29: parent.rstrip("^"),
     }
-    values = _values(notice, answer) if answer else _WITHDRAWN
-    flag, approver = _flag(answer) if answer else "", notice.approver
+    values = _values(bulletin, answer) if answer else _WITHDRAWN
+    flag, approver = _flag(answer) if answer else "", bulletin.approver
     rows = [segment("OBR", obr)]
     for number, (code, value) in enumerate(values.items(), 1):
         kind, label = ROWS[code]
         fields = {1: str(number), 2: kind, 3: f"{code}^{label}^{SYSTEM}", 5: value}
-        fields |= {11: notice.status, 14: source[7], 16: f"^{escape(approver)}" if approver else ""}
+        fields |= {
+            11: bulletin.status,
+            14: source[7],
+            16: f"^{escape(approver)}" if approver else "",
+        }
         fields |= {6: "%^^UCUM"} if code == "RISK" else {8: flag} if number <= 2 else {}
         rows.append(segment("OBX", fields))
     return rows
@@ -86,18 +92,18 @@ def _order(notice: Notice, place: int, time: str) -> list[str]:
 _WITHDRAWN = dict.fromkeys(ROWS, NULL) | {"READING": "This reading is withdrawn: do not act on it."}
 
 
-def _values(notice: Notice, answer: Answer) -> dict[str, str]:
+def _values(bulletin: Bulletin, answer: Answer) -> dict[str, str]:
     finding, action, risk = answer["diagnosis"]["finding"], answer["action"], shown_risk(answer)
     lines = as_lines(answer)
-    if notice.replaces:
+    if bulletin.replaces:
         lines.append("This replaces an earlier reading of the same order.")
-    lines.append(f"Approved by {notice.approver}." if notice.approver else _NOT_APPROVED)
+    lines.append(f"Approved by {bulletin.approver}." if bulletin.approver else _NOT_APPROVED)
     values = {
         "READING": "\\.br\\".join(map(escape, lines)),
         "FINDING": f"{finding}^{escape(FINDING_LABELS[finding])}^{SYSTEM}",
         "ACTION": f"{action}^{escape(ACTION_LABELS[action])}^{SYSTEM}",
     }
-    if risk or notice.replaces:  # The null clears a risk that the earlier reading showed.
+    if risk or bulletin.replaces:  # The null clears a risk that the earlier reading showed.
         values["RISK"] = f"{100 * risk['probability']:.2f}" if risk else NULL
     return values | {"PREDICTION": answer["id"]}
 

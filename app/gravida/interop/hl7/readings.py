@@ -18,7 +18,7 @@ from gravida.clinical.answer import Action, Answer
 from gravida.database import Database, lock, now
 from gravida.errors import Conflict, Invalid, NotFound
 from gravida.interop.hl7 import outbox, tables
-from gravida.interop.hl7.outgoing import Notice, has_alert
+from gravida.interop.hl7.outgoing import Bulletin, has_alert
 from gravida.interop.hl7.paging import Page, count, number_in, page_of
 from gravida.interop.hl7.results import Heading
 from gravida.interop.hl7.senders import name_of, profile_of
@@ -93,18 +93,18 @@ def _described(row: sa.Row[Any]) -> Reading:
     )
 
 
-def _notice(row: sa.Row[Any]) -> Notice:
+def _bulletin(row: sa.Row[Any]) -> Bulletin:
     """The reading as it now stands, for its receiver."""
     if row.status not in ("preliminary", "final"):
-        return Notice(row.order_id, _heading(row), "W")
+        return Bulletin(row.order_id, _heading(row), "W")
     status = "P" if row.status == "preliminary" else "C" if row.corrects else "F"
     answer = orjson.loads(row.answer)
-    return Notice(row.order_id, _heading(row), status, answer, bool(row.replaces), row.decided_by)
+    return Bulletin(row.order_id, _heading(row), status, answer, bool(row.replaces), row.decided_by)
 
 
-def notices(connection: sa.Connection, ids: Collection[str]) -> dict[str, Notice]:
+def bulletins(connection: sa.Connection, ids: Collection[str]) -> dict[str, Bulletin]:
     query = _WHOLE.where(readings.c.id.in_(ids), readings.c.status != "unreported")
-    return {row.id: _notice(row) for row in connection.execute(query)}
+    return {row.id: _bulletin(row) for row in connection.execute(query)}
 
 
 def retire(connection: sa.Connection, ids: Collection[str], status: Status) -> None:
@@ -182,7 +182,7 @@ def _decide(
         row = _find(connection, id)
         profile = profile_of(connection, row.sender_id)
         if profile.destination:
-            queued = outbox.reading_row(row.sender_id, profile, _notice(row), id, row.patient_id)
+            queued = outbox.reading_row(row.sender_id, profile, _bulletin(row), id, row.patient_id)
             connection.execute(tables.outbox.insert(), queued)
         deed = "approved" if status == "final" else "rejected"
         trail.record(connection, caller, f"hl7.reading.{deed}", id)

@@ -87,6 +87,7 @@ class Subject:
     identity: str
     """Who she is, in a form that no setting changes."""
     reports: dict[str, Report] = field(default_factory=dict)
+    order_count: int = 0
     result_count: int = 0
 
 
@@ -113,12 +114,11 @@ class Oru:
         self.sent = read_time(message.header.text(7))
         self._header, self._sender_id, self._profile = message.header, sender_id, profile
         self._zone: tzinfo = (self.sent and self.sent.tzinfo) or UTC
-        self._body = digest(message.raw[len(message.first_line) :])
         self._read(message.segments(profile.charset))
 
     def _read(self, lines: list[str]) -> None:
         subject, orc, obr = None, _NO_SEGMENT, None
-        next_orc, orders, results, of_specimen = _NO_SEGMENT, 0, 0, False
+        next_orc, results, of_specimen = _NO_SEGMENT, 0, False
         for line in lines:
             name = line[:3] if line[3:4] in ("|", "") else ""
             if name == "OBX":
@@ -126,7 +126,7 @@ class Oru:
                 if subject is None or (obr is None and not subject.place):
                     raise Refusal(100, "An OBX comes before any PID or OBR.", "OBX", 0, results)
                 if not of_specimen:
-                    self._read_result(subject, orc, obr or _NO_SEGMENT, orders, line, results)
+                    self._read_result(subject, orc, obr or _NO_SEGMENT, line, results)
             elif name == "PID":
                 subject = self._add_subject(Segment(line), subject.place + 1 if subject else 1)
                 orc, next_orc, obr, of_specimen = _NO_SEGMENT, _NO_SEGMENT, None, False
@@ -135,12 +135,12 @@ class Oru:
             elif name == "OBR":
                 subject = subject or self._add_subject(_NO_SEGMENT, 0)
                 orc, next_orc, obr, of_specimen = next_orc, _NO_SEGMENT, Segment(line), False
-                orders += 1
+                subject.order_count += 1
                 if _is_cancelled(orc, obr):
-                    self._report(subject, orc, obr, orders).cancelled.append(obr.text(4))
+                    self._report(subject, orc, obr).cancelled.append(_name(obr.text(4)))
             elif name == "SPM":
                 of_specimen = True
-        if not orders:
+        if not any(subject.order_count for subject in self.subjects):
             raise Refusal(100, "The message has no OBR segment, so it reports no order.", "OBR")
 
     def _add_subject(self, pid: Segment, place: int) -> Subject:
@@ -155,7 +155,7 @@ class Oru:
         self.subjects.append(Subject(pid, place, person, identity or f"|{pid[5]}|{pid[7]}"))
         return self.subjects[-1]
 
-    def _report(self, subject: Subject, orc: Segment, obr: Segment, place: int) -> Report:
+    def _report(self, subject: Subject, orc: Segment, obr: Segment) -> Report:
         kind, number = _order_number(orc, obr, self._profile.order_number)
         if kind == "filler":
             key = number
@@ -164,7 +164,7 @@ class Oru:
         elif obr.text(7) and subject.person.id:
             key = f"|{obr.text(4)}|{obr.text(7)}"
         else:
-            key = f"||{self._body}|{place}"
+            key = f"||{self._header[7]}|{self._header[10]}|{subject.place}|{subject.order_count}"
         header, pid = self._header, subject.pid
         id = digest(self._sender_id, header.text(11), subject.identity, kind, key)
         if id not in subject.reports:
@@ -178,12 +178,12 @@ class Oru:
         return subject.reports[id]
 
     def _read_result(
-        self, subject: Subject, orc: Segment, obr: Segment, order: int, line: str, place: int
+        self, subject: Subject, orc: Segment, obr: Segment, line: str, place: int
     ) -> None:
         obx, profile = Segment(line), self._profile
         code, meaning, loinc_code = _meaning(obx, profile)
         if meaning is None:
-            if code and loinc_code not in loinc.LOOK_ALIKES:
+            if obx[3].strip("^ ") and loinc_code not in loinc.LOOK_ALIKES:
                 self._note_unread(obx, "code")
             return
         if meaning.field == IGNORE:
@@ -206,7 +206,7 @@ class Oru:
             status = "registered"
         # Some laboratories put the time of the result in OBX-14. Collection is never later.
         times = (read_time(obr.text(7), self._zone), read_time(obx.text(14), self._zone))
-        report, panel = self._report(subject, orc, obr, order), obr.text(4)
+        report, panel = self._report(subject, orc, obr), _name(obr.text(4))
         observed = Observed(
             meaning.field,
             value,

@@ -173,7 +173,8 @@ def unmapped(
         rows = connection.execute(query.offset(start).limit(limit + 1)).all()
 
     def item(row: sa.Row[Any]) -> Unmapped:
-        code = f"{row.code}^{row.text}" if row.texts > 1 or row.code in pairs else row.code
+        paired = row.texts > 1 or row.code in pairs or not row.code
+        code = f"{row.code}^{row.text}" if paired else row.code
         return Unmapped.model_validate({**row._mapping, "code": code, "count": row.seen})
 
     return page_of(rows, limit, item, lambda _: start + limit)

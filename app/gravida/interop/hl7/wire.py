@@ -152,7 +152,7 @@ class Message:
         self.raw = raw
         self.delimiters = _delimiters(raw[3:9])
         """None if MSH-1 and MSH-2 make no sense."""
-        first = self.first_line = raw[:MAX_HEADER_BYTES].partition(b"\r")[0].partition(b"\n")[0]
+        first = raw[:MAX_HEADER_BYTES].partition(b"\r")[0].partition(b"\n")[0]
         self.header = Segment(self._text(first, "utf-8"))
         declared = self.header.text(18).upper()
         self.encoding = CHARSETS.get("8859/1" if declared == "8859" else declared, "utf-8")
