@@ -22,11 +22,17 @@ from gravida.scoring.algorithms import SETTINGS
 from gravida.scoring.card import Subset, Training
 from gravida.scoring.document import Certainty, Input, Meaning, ModelDocument, Recalibration
 from gravida.scoring.metrics import Flags, Floats
-from gravida.scoring.network import ForwardPass
 from gravida.tables.cohort import Cohort
 
 Progress = Callable[[float, str, list[float]], None]
 """Told the fraction done, the stage in words and the search's convergence. Raise to cancel."""
+
+_STAGES = (
+    "Training",
+    "Learning to do without missing inputs",
+    *(f"Checking on fold {fold + 1} of {FOLDS}" for fold in range(FOLDS)),
+    "Writing the card",
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,7 @@ def fit(
     trainer = _Trainer(recipe, meaning, names, X, outcome, progress or no_progress)
 
     final = trainer.train(0, np.ones(len(X), bool))
+    network = final.estimator.export(lambda done, _: trainer.report(1, done))
     seed = recipe.params.random_state or 0
     panels = cross_validate(
         names,
@@ -68,10 +75,10 @@ def fit(
         assign_folds(outcome, cohort.groups, seed),
         plans,
         recipe.prevalence,
-        lambda fold, rows: trainer.train(fold + 1, rows).forward_pass(names),
+        lambda fold, rows: trainer.train(fold + 2, rows).probability,
     )
 
-    trainer.report(FOLDS + 1, 0.0)
+    trainer.report(len(_STAGES) - 1, 0.0)
     figures = Figures(cohort, panels, recipe.prevalence)
     inputs = [
         Input(name=name, low=np.nanmin(values), high=np.nanmax(values))
@@ -85,7 +92,7 @@ def fit(
         threshold=figures.threshold,
         certainties=final.certainties,
         recalibration=Recalibration(intercept=final.intercept),
-        network=final.estimator.network_,
+        network=network,
         card=write_card(
             figures,
             recipe,
@@ -107,13 +114,14 @@ class _Trained:
     certainties: list[Certainty]
     intercept: float
 
-    def forward_pass(self, names: list[str]) -> ForwardPass:
-        settling = rules.by_position(names, self.certainties)
-        return ForwardPass(self.estimator.network_, settling, intercept=self.intercept)
+    def probability(self, X: Floats) -> Floats:
+        """As a document would give it, but fitting only the output layers that the rows need."""
+        risk = self.estimator.predict_proba(X)[:, 1]
+        return np.where(risk == 1, 1.0, metrics.expit(metrics.logit(risk) + self.intercept))
 
 
 class _Trainer:
-    """One run of training for the model itself (run 0), then one for each fold."""
+    """Trains on any rows, and reports how far through its stage the job is."""
 
     def __init__(
         self,
@@ -129,9 +137,9 @@ class _Trainer:
         self._progress = progress
         self._convergence: list[float] = []
 
-    def train(self, run: int, rows: Flags) -> _Trained:
+    def train(self, stage: int, rows: Flags) -> _Trained:
         recipe, names, X, outcome = self._recipe, self._names, self._X[rows], self._outcome[rows]
-        self.report(run, 0.0)
+        self.report(stage, 0.0)
         certainties = [] if self._future else rules.find_certainties(names, X, outcome)
         estimator = make_estimator(
             recipe.algorithm,
@@ -139,7 +147,7 @@ class _Trainer:
             certainties=rules.by_position(names, certainties),
             **recipe.params.for_algorithm(recipe.algorithm),
         )
-        estimator.fit(X, outcome, progress=lambda done, best: self.report(run, done, best))
+        estimator.fit(X, outcome, progress=lambda done, best: self.report(stage, done, best))
         intercept = 0.0
         if recipe.prevalence:
             log_odds = metrics.logit(estimator.predict_proba(X)[:, 1])
@@ -147,12 +155,10 @@ class _Trainer:
             intercept = intercept_for(outcome, log_odds, sure, recipe.prevalence)
         return _Trained(estimator, certainties, intercept)
 
-    def report(self, run: int, done: float, best: float | None = None) -> None:
-        if run == 0 and best is not None:
+    def report(self, stage: int, done: float, best: float | None = None) -> None:
+        if stage == 0 and best is not None:
             self._convergence = [*self._convergence, float(best)]
-        checks = (f"Checking on fold {fold + 1} of {FOLDS}" for fold in range(FOLDS))
-        stage = ["Training", *checks, "Writing the card"][run]
-        self._progress(0.97 * (run + done) / (FOLDS + 1), stage, self._convergence)
+        self._progress((stage + done) / len(_STAGES), _STAGES[stage], self._convergence)
 
 
 def _record(algorithm: str, estimator: Any, names: list[str], seed: int) -> Training:

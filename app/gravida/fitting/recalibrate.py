@@ -1,5 +1,7 @@
 """Fitting a model to a site with two numbers, for when there are too few cases to retrain."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gravida.clinical.fields import phrase
@@ -55,9 +57,9 @@ def recalibrate(
         line = _line(outcome[rows], log_odds[rows], sure, said.prevalence, document.recalibration)
         return document.model_copy(update={"recalibration": line, "certainties": kept})
 
-    def train(fold: int, rows: Flags) -> Model:
+    def train(fold: int, rows: Flags) -> Callable[[Floats], Floats]:
         progress(0.9 * fold / FOLDS, f"Checking on fold {fold + 1} of {FOLDS}", [])
-        return Model(adjusted(rows))
+        return Model(adjusted(rows)).probability
 
     before = document.card
     folds = assign_folds(outcome, cohort.groups, before.training.seed % 2**32)

@@ -17,7 +17,6 @@ from gravida.fitting.folds import FOLDS, Integers
 from gravida.fitting.level import intercept_for
 from gravida.scoring import metrics
 from gravida.scoring.metrics import Flags, Floats
-from gravida.scoring.network import ForwardPass
 
 EVERY_INPUT = "Every input"
 
@@ -60,16 +59,16 @@ def cross_validate(
     folds: Integers,
     plans: dict[str, list[str]],
     prevalence: float | None,
-    train: Callable[[int, Flags], ForwardPass],
+    train: Callable[[int, Flags], Callable[[Floats], Floats]],
 ) -> list[Panel]:
-    """`train(fold, rows)` must make every choice afresh from those rows alone."""
+    """`train(fold, rows)` gives a scorer, making every choice afresh from those rows alone."""
     panels = [Panel(title, inputs, *np.empty((2, len(X)))) for title, inputs in plans.items()]
     for fold in range(FOLDS):
         held = folds == fold
-        model = train(fold, ~held)
+        probability = train(fold, ~held)
         for panel in panels:
             given = np.isin(names, panel.inputs)
-            panel.model[held] = model.probability(np.where(given, X[held], np.nan))
+            panel.model[held] = probability(np.where(given, X[held], np.nan))
             panel.logistic[held] = _logistic(X[:, given], outcome, held, prevalence)
     return panels
 
