@@ -85,7 +85,8 @@ def test_an_unusable_value_is_dropped_and_reported(value, reason):
 
 
 def test_a_value_at_its_age_limit_and_an_undated_one_are_used():
-    assert Chosen(seen("hba1c", 5.2, days=365)).finding == "normal"
+    old = Chosen(seen("hba1c", 5.2, days=365))
+    assert (old.finding, old.notices) == ("normal", ["old_result"])
     undated = Chosen(Observed("hba1c", 5.2, "%"))
     assert (undated.finding, undated.notices) == ("normal", ["undated"])
     assert Chosen(Observed("hba1c", 5.2, "%"), seen("hba1c", 6, days=9)).values["hba1c"] == 6
@@ -94,6 +95,15 @@ def test_a_value_at_its_age_limit_and_an_undated_one_are_used():
 def test_without_a_date_a_result_from_a_zone_that_is_already_in_tomorrow_is_used():
     time = datetime.now(timezone(timedelta(hours=14))).replace(tzinfo=None)
     assert select(Person(), [Observed("hba1c", 5.2, "%", time=time)]).values["hba1c"] == 5.2
+
+
+def test_a_critical_value_with_a_wrong_date_or_no_status_is_still_mentioned():
+    for doubtful in (
+        seen("random_glucose", 30, days=-300_000),
+        Observed("random_glucose", 30, "mg/dL", status="unknown"),
+    ):
+        assert select(Person(), [doubtful]).notices[0]["code"] == "critical_not_used"
+    assert Chosen(seen("random_glucose", 30, status="cancelled")).notices == ["dropped_status"]
 
 
 def test_a_preliminary_result_is_used_and_labelled_only_by_choice():
@@ -230,7 +240,7 @@ def test_an_early_test_neither_diagnoses_nor_cancels_the_one_that_is_now_due():
     normal = Chosen(AT_26, *ogtt(80, 140, 120, days=70))
     assert (normal.finding, normal.action) == ("incomplete", "ogtt")
     raised = Chosen(AT_26, *ogtt(80, 190, 120, days=70))
-    assert (raised.finding, raised.notices) == ("abnormal", ["tested_early"])
+    assert (raised.finding, raised.notices) == ("abnormal", ["tested_early", *["old_result"] * 3])
     screened = Chosen(
         AT_26, seen("fasting_glucose", 95, 70, load=75), seen("challenge_glucose", 99)
     )
@@ -274,6 +284,7 @@ def test_after_the_birth_the_pregnancys_results_are_left_and_the_postpartum_test
         ([seen("gestational_weeks", 10, 5)], [Condition("pregnancy", False, ago(200))], True),
         ([], [Condition("pregnancy", True, ago(800))], None),
         ([], [Condition("pregnancy")], True),
+        ([], [Condition("gdm")], None),
         ([], [Condition("pregnancy", False, ago(100), DAY + timedelta(100))], True),
         ([seen("challenge_glucose", 120, days=10)], [], True),
         ([seen("challenge_glucose", 120, days=200)], [], None),
@@ -315,6 +326,7 @@ def test_a_contradiction_never_hides_a_critical_value(value, about):
     chosen = Chosen(value, seen("random_glucose", 90, days=3), **about)
     assert chosen.answer["critical"]
     assert "read_as_random" in chosen.notices
+    assert Chosen(value, seen("random_glucose", 350), born=date(1950, 1, 1)).answer["critical"]
     assert Chosen(value._replace(value=120), **about).notices == ["dropped_contradiction"]
 
 

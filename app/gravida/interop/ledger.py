@@ -32,12 +32,15 @@ MAX_AGE_DAYS: dict[str, float] = {
 """Our judgement. What dates a pregnancy lasts as long as the pregnancy, and the rest for good."""
 CRITICAL_DAYS = 7
 """For this long, a critical value is mentioned even though a later result has replaced it."""
+OLD_DAYS = 30
+"""A result older than this is used with a notice of its age."""
 MAX_LISTED = 20
 """Of one field's values that are dropped for one reason, the log lists this many."""
 ALERTS = ("critical_not_used", "diabetes_range_not_used")
 """The notices that someone must see, whatever the finding is."""
 
 _USABLE = ("final", "amended", "corrected")
+_WITHDRAWN = ("cancelled", "entered-in-error")
 _DATES = (LAST_PERIOD, DUE_DATE)
 _EPOCH_UTC = datetime(1, 1, 1, tzinfo=UTC)
 _EPOCH = _EPOCH_UTC.replace(tzinfo=None)
@@ -81,8 +84,9 @@ class Row:
             return False if value < limit else None
         return True if value >= limit else None if comparator else False
 
-    def is_critical(self, pregnant: bool | None = None) -> bool:
-        high = CRITICAL_HIGH if pregnant is False else CRITICAL_HIGH_IN_PREGNANCY
+    def is_critical(self, pregnant: bool = True) -> bool:
+        """The limit of pregnancy holds for anyone who may be pregnant."""
+        high = CRITICAL_HIGH_IN_PREGNANCY if pregnant else CRITICAL_HIGH
         return self.field in GLUCOSE and (
             self.meets(CRITICAL_LOW) is False or bool(self.meets(high))
         )
@@ -107,6 +111,7 @@ class Ledger:
         now = datetime.now(UTC)
         self.as_of = as_of or now.astimezone().date()
         self.today = self.as_of.toordinal()
+        self._looks_back = as_of is not None
         # A sender to the east may already be in tomorrow.
         self.last_day = (as_of or now + timedelta(hours=14)).toordinal()
         self._statuses = (*_USABLE, "preliminary") if preliminary else _USABLE
@@ -172,7 +177,7 @@ class Ledger:
         if row:
             self.used[row.field] = row
 
-    def close(self, pregnant: bool | None) -> dict[str, Any]:
+    def close(self, pregnant: bool) -> dict[str, Any]:
         """Add the notices about the values, and return the account for the log."""
         for row in self.used.values():
             self._note_used(row)
@@ -203,6 +208,8 @@ class Ledger:
             self.tell("preliminary", f"{row.in_words()} is preliminary, and may change.")
         if seen.time is None and row.field in RESULTS:
             self.tell("undated", f"{row.in_words()} has no date, and is taken as current.")
+        if row.field in RESULTS and self.today - row.day > OLD_DAYS:
+            self.tell("old_result", f"{row.in_words()} is {self.today - row.day} days old.")
         if code and not code.laboratory:
             text = "is from a meter or capillary blood: confirm it in laboratory plasma."
             self.tell("not_laboratory", f"{row.in_words()} {text}")
@@ -210,14 +217,16 @@ class Ledger:
             text = f"is read as sent, though its code {seen.code} is for {code.unit.name}."
             self.tell("unit_contradicts_code", f"{row.in_words()} {text}")
 
-    def _notice(self, row: Row, reason: str, why: str, pregnant: bool | None) -> Notice | None:
+    def _notice(self, row: Row, reason: str, why: str, pregnant: bool) -> Notice | None:
         """What to tell people of a dropped value. Most are history, and need no word."""
         recent = self.today - row.day <= CRITICAL_DAYS
         if reason == "corrected" or (reason == "superseded" and not recent):
             return None
         used = self.used.get(row.field)
         outdated = used is not None and used.moment > row.moment
-        if row.field in RESULTS and reason not in ("status", "stale", "future"):
+        # Only a look back can meet a real result from the future. Otherwise its date is wrong.
+        void = reason == "stale" or (reason == "future" and self._looks_back)
+        if row.field in RESULTS and not void and row.seen.status not in _WITHDRAWN:
             repeat = used is not None and used.seen.value == row.seen.value
             if row.is_critical(pregnant) and not repeat and (recent or not outdated):
                 text = f"{row.in_words()} would be critical, but was not used: {why}. Check it."

@@ -158,12 +158,13 @@ def _recorded_ends(
 def _diagnosed(conditions: Sequence[Condition], today: int) -> Iterator[_Sign]:
     for condition in conditions:
         if condition.active and condition.kind in ("pregnancy", "gdm"):
-            if condition.onset is None:
-                # With no date, it yields to any end that the last term has seen.
-                yield _Sign(today - TERM_DAYS, today)
-            else:
+            if condition.onset:
                 day = condition.onset.toordinal()
                 yield _Sign(day, day + (LONGEST_DAYS if _is_open(condition) else AFTER_GDM_DAYS))
+            elif _is_open(condition):
+                # With no date, it yields to any end that the last term has seen. Undated
+                # gestational diabetes is no sign: problem lists keep it active for years.
+                yield _Sign(today - TERM_DAYS, today)
 
 
 def _dating(ledger: Ledger, rows: dict[str, list[Row]]) -> Dating | None:

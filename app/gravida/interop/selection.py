@@ -58,7 +58,8 @@ def select(
         draws = _outside_pregnancy(ledger, draws)
     given |= _read_tests(ledger, draws, given, pregnancy, defaults.load, guideline)
     _choose_the_rest(ledger, rows, pregnancy, person.birth_date)
-    _keep_critical(ledger, pregnancy.pregnant)
+    maybe_pregnant = pregnancy.pregnant or (fertile and pregnancy.pregnant is None)
+    _keep_critical(ledger, maybe_pregnant)
     given |= {name: row.given for name, row in ledger.used.items() if name in FIELDS} | {
         name: given[name] for name in ("pregnant", "gestational_weeks") if name in given
     }
@@ -66,7 +67,7 @@ def select(
     _resolve_flags(ledger, given)
 
     patient = parse_patient(given)
-    patient.provenance = ledger.close(pregnancy.pregnant)
+    patient.provenance = ledger.close(maybe_pregnant)
     patient.notices += ledger.notices
     return patient
 
@@ -227,7 +228,7 @@ def _choose_body_size(ledger: Ledger, pregnancy: Pregnancy) -> None:
         ledger.drop(both, "contradiction", "her height and weight give an impossible BMI")
 
 
-def _keep_critical(ledger: Ledger, pregnant: bool | None) -> None:
+def _keep_critical(ledger: Ledger, pregnant: bool) -> None:
     """A critical glucose that only its context ruled out is still read, as an untimed one."""
     results = [row for name, row in ledger.used.items() if name in GLUCOSE]
     if any(row.is_critical(pregnant) for row in results):

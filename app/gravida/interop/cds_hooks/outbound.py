@@ -32,7 +32,7 @@ class Outbound:
         body = bytearray()
         try:
             # Built apart from the client, so that one call's cookies never go with another's.
-            request = httpx.Request("GET", url, headers=headers)
+            request = httpx.Request("GET", url, headers=headers | {"Accept-Encoding": "identity"})
             response = await self._client.send(request, stream=True)
             try:
                 if response.status_code != 200:

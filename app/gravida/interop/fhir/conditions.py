@@ -10,8 +10,9 @@ from gravida.interop.observed import Condition, ConditionKind, Observed
 SNOMED: dict[ConditionKind, tuple[str, ...]] = {
     "prior_gdm": ("472971004",),
     "gdm": ("11687002",),
-    "known_diabetes": ("73211009", "46635009", "44054006"),
+    "known_diabetes": ("73211009", "46635009", "44054006", "313436004"),
     "family_history": ("160303001",),
+    "bariatric_surgery": ("608848006",),
     "pregnancy": ("77386006", "72892002"),
 }
 ICD_10: dict[ConditionKind, tuple[str, ...]] = {

@@ -1,0 +1,100 @@
+"""The protocols' pages are current. `python -m tests.interop.test_pages` rewrites their tables."""
+
+import json
+import re
+
+import pytest
+
+from gravida.clinical import loinc
+from gravida.interop.cds_hooks.cards import OVERRIDE_REASONS
+from gravida.interop.cds_hooks.prefetch import QUERIES
+from gravida.interop.fhir import conditions
+from gravida.interop.ledger import MAX_AGE_DAYS
+from tests.interop.records import ASSESS, SERVICE, resource_of
+from tests.test_docs import ROOT, table, with_current
+
+
+def by_value(mapping):
+    groups = {}
+    for key, value in mapping.items():
+        groups.setdefault(value, []).append(key)
+    return groups.items()
+
+
+def inputs():
+    rows = [
+        [
+            f"`{code.field}`" + ("" if code.laboratory else ", capillary or meter"),
+            f"{code.load} g" if code.load else "",
+            code.unit.name if code.unit else "",
+            ", ".join(codes),
+        ]
+        for code, codes in by_value(loinc.LOINC)
+    ]
+    rows += [["An order", f"{load} g", "", code] for code, load in loinc.ORDER_LOADS.items()]
+    return table(["Gives", "Load", "Expected unit", "LOINC"], rows)
+
+
+def look_alikes():
+    rows = [[what, ", ".join(codes)] for what, codes in by_value(loinc.LOOK_ALIKES)]
+    return table(["Is", "LOINC"], rows)
+
+
+def diagnoses():
+    rows = [
+        [f"`{kind}`", ", ".join(conditions.SNOMED[kind]), ", ".join(codes)]
+        for kind, codes in conditions.ICD_10.items()
+    ]
+    return table(["Means", "SNOMED CT", "ICD-10-CM, and every code under it"], rows)
+
+
+def ages():
+    rows = [
+        [days, ", ".join(f"`{one}`" for one in names)] for days, names in by_value(MAX_AGE_DAYS)
+    ]
+    return table(["Days", "Inputs"], sorted(rows))
+
+
+def prefetch():
+    return "".join(f"\n`{key}`\n\n```\n{query.template}\n```\n" for key, query in QUERIES.items())
+
+
+def overrides():
+    return table(["Code", "Display"], [[f"`{k}`", v] for k, v in OVERRIDE_REASONS.items()])
+
+
+CODES, FHIR, CDS = (ROOT / f"docs/{name}.md" for name in ("codes", "fhir", "cds-hooks"))
+GENERATED = dict.fromkeys((inputs, look_alikes, diagnoses, ages), CODES) | {
+    prefetch: CDS,
+    overrides: CDS,
+}
+
+
+@pytest.mark.parametrize(("generate", "page"), GENERATED.items())
+def test_a_generated_table_is_current(generate, page):
+    assert page.read_text() == with_current(generate, page.read_text())
+
+
+def test_every_loinc_code_has_its_check_digit():
+    for code in (*loinc.LOINC, *loinc.LOOK_ALIKES, *loinc.ORDER_LOADS, *loinc.PRESSURE_PANELS):
+        digits = [int(digit) for digit in reversed(code.replace("-", ""))]
+        doubled = sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])
+        assert (sum(digits[::2]) + doubled) % 10 == 0, code
+
+
+def example(page):
+    return json.loads(re.search(r"<<'JSON'\n(.*?)\nJSON", page.read_text(), re.DOTALL)[1])
+
+
+def test_the_examples_give_what_their_pages_say(server):
+    reply = server.client.post(ASSESS, json=example(FHIR), params={"as-of": "2026-03-02"}).json()
+    assert (
+        resource_of(reply, "Observation")["valueCodeableConcept"]["text"] == "Gestational diabetes"
+    )
+    [card] = server.client.post(SERVICE, json=example(CDS)).json()["cards"]
+    assert card["summary"] in CDS.read_text()
+
+
+if __name__ == "__main__":
+    for generate, page in GENERATED.items():
+        page.write_text(with_current(generate, page.read_text()))
