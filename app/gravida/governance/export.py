@@ -12,7 +12,7 @@ from gravida.clinical.fields import FIELDS
 from gravida.clinical.patient import parse_patient
 from gravida.database import Database
 from gravida.predictions import log
-from gravida.predictions.tables import outcomes, predictions
+from gravida.predictions.tables import predictions
 
 PAGE = 1000
 
@@ -35,7 +35,7 @@ def export_log(database: Database, actor: trail.Actor, wanted: log.Filter) -> It
 
 def _pages(database: Database, wanted: log.Filter) -> Iterator[bytes]:
     """Each page is a read of its own, so a slow download holds no transaction open."""
-    columns = (*(predictions.c[name] for name in _ANSWER), outcomes.c.outcome, predictions.c.inputs)
+    columns = (*(predictions.c[name] for name in _ANSWER), log.OUTCOME, predictions.c.inputs)
     query = log.select(wanted).with_only_columns(*columns).order_by(predictions.c.id).limit(PAGE)
     yield _csv([_HEADER]).encode("utf-8-sig")  # Excel reads UTF-8 only after a byte order mark.
     last = ""

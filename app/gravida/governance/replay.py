@@ -48,6 +48,8 @@ class Change(BaseModel):
     after: Action
     probability_before: float
     probability_after: float
+    elevated_before: bool
+    elevated_after: bool
 
 
 class Replay(BaseModel):
@@ -55,12 +57,12 @@ class Replay(BaseModel):
     version: int
     compared_with: int = Field(description="The active version, whose advice is `before`.")
     replayed: int
-    changed: int = Field(description="Answers whose action would change.")
+    changed: int = Field(description="Answers whose action or `elevated` would change.")
     newly_elevated: int
     no_longer_elevated: int
     mean_probability_before: float | None
     mean_probability_after: float | None
-    transitions: list[Transition]
+    transitions: list[Transition] = Field(description="The changes of action.")
     changes: list[Change] = Field(description=f"The newest {MOST_LISTED}.")
 
 
@@ -87,8 +89,12 @@ def replay(
         rows = _newest(connection, name, window)
 
     compared = list(_compare(rows, pair, screen_threshold))
-    changed = [(row, old, new) for row, old, new in compared if old.action != new.action]
-    moves = Counter((old.action, new.action) for _, old, new in changed)
+    changed = [
+        (row, old, new)
+        for row, old, new in compared
+        if old.action != new.action or old.elevated != new.elevated
+    ]
+    moves = Counter((old.action, new.action) for _, old, new in changed if old.action != new.action)
     changes = [
         Change(
             prediction_id=row.id,
@@ -97,6 +103,8 @@ def replay(
             after=new.action,
             probability_before=old.probability,
             probability_after=new.probability,
+            elevated_before=old.elevated,
+            elevated_after=new.elevated,
         )
         for row, old, new in sorted(changed, key=lambda one: one[0].id, reverse=True)[:MOST_LISTED]
     ]

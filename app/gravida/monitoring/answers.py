@@ -10,13 +10,14 @@ import sqlalchemy as sa
 from gravida.database import Identifier
 from gravida.monitoring.tables import INDEXED_PARTS, PARTS, in_sample
 from gravida.predictions.ids import first_id_at
+from gravida.predictions.log import OUTCOME
 from gravida.predictions.tables import outcomes, predictions
 
 Interval = Literal["day", "week", "month"]
 
 MOST_BARS = 62
 SAMPLE = 2000
-OUTCOME_SAMPLE = 10_000
+OUTCOME_SAMPLE = 5000
 
 _id = predictions.c.id
 
@@ -61,39 +62,41 @@ class Answers:
         }
 
     def sample(self, volume: int) -> list[sa.Row[Any]]:
-        """Up to `SAMPLE` answers' inputs and probabilities, spread evenly over the answers."""
-        parts = _parts(SAMPLE, volume)
-        query = sa.select(_id).where(self._wanted, in_sample(_id, parts)).order_by(_id)
-        ids = self._connection.scalars(query).all()
-        size = min(len(ids), SAMPLE)
-        chosen = [ids[place * len(ids) // size] for place in range(size)]
-        rows = sa.select(predictions.c.inputs, predictions.c.probability).where(_id.in_(chosen))
+        """The inputs and probabilities of up to `SAMPLE` answers."""
+        chosen, _ = self._evenly(_id, self._wanted, volume, SAMPLE)
+        rows = sa.select(predictions.c.inputs, predictions.c.probability).where(chosen)
         return list(self._connection.execute(rows))
 
     def with_outcomes(self, volume: int) -> tuple[list[sa.Row[Any]], bool]:
-        """Probabilities with their outcomes, and whether they are only a sample.
-
-        The smaller table leads, and a subquery makes each planner look the other up row by row.
-        """
+        """Probabilities with their outcomes, and whether they are only a sample."""
         answer = outcomes.c.prediction_id
         in_period = sa.and_(answer >= self._from, answer < self._to)
-        counting = sa.select(sa.func.count()).select_from(outcomes).where(in_period)
-        sampled = self._connection.scalar(counting.where(in_sample(answer, INDEXED_PARTS))) or 0
-        about = sampled * PARTS // INDEXED_PARTS
-        parts = _parts(OUTCOME_SAMPLE, min(volume, about))
-        if volume <= about:
-            outcome = sa.select(outcomes.c.outcome).where(answer == _id).scalar_subquery()
-            query = sa.select(predictions.c.probability, outcome)
-            query = query.where(self._wanted, in_sample(_id, parts))
-        else:
-            risk = sa.select(predictions.c.probability).where(_id == answer, self._of_version)
-            query = sa.select(risk.scalar_subquery(), outcomes.c.outcome)
-            query = query.where(in_period, in_sample(answer, parts))
-        return [row for row in self._connection.execute(query) if None not in row], parts < PARTS
+        indexed = sa.select(sa.func.count()).where(in_period, in_sample(answer, INDEXED_PARTS))
+        recorded = self._connection.execute(indexed).scalar_one() * PARTS // INDEXED_PARTS
+        # Outcomes do not say whose answers they follow, so the shorter list is sampled.
+        shorter = (
+            (_id, self._wanted, volume) if volume < recorded else (answer, in_period, recorded)
+        )
+        chosen, sampled = self._evenly(*shorter, OUTCOME_SAMPLE)
+        query = sa.select(sa.case((self._of_version, predictions.c.probability)), OUTCOME)
+        rows = self._connection.execute(query.where(chosen))
+        return [row for row in rows if None not in row], sampled
 
-
-def _parts(wanted: int, rows: int) -> int:
-    return min(max(ceil(PARTS * wanted / max(rows, 1)), INDEXED_PARTS), PARTS)
+    def _evenly(
+        self, id: sa.Column[str], where: sa.ColumnElement[bool], rows: int, wanted: int
+    ) -> tuple[sa.ColumnElement[bool], bool]:
+        """Answers spread evenly over about `rows` rows, and whether any was passed over."""
+        parts = max(ceil(PARTS * wanted / max(rows, 1)), INDEXED_PARTS)
+        query = sa.select(id).where(where, in_sample(id, parts)).order_by(id)
+        ids = self._connection.scalars(query).all()
+        size = min(len(ids), wanted)
+        chosen = [ids[place * len(ids) // size] for place in range(size)]
+        sampled = parts < PARTS or size < len(ids)
+        if (
+            self._connection.dialect.name == "postgresql"
+        ):  # It is slow with thousands of parameters.
+            return _id == sa.any_(sa.literal(chosen, sa.ARRAY(sa.Text))), sampled
+        return _id.in_(chosen), sampled
 
 
 def _calendar(first: date, last: date) -> tuple[Interval, list[date]]:
