@@ -13,7 +13,7 @@ from gravida.learn.outputs import Fitted, SingleOutput
 from gravida.learn.ridge import evidence_penalty, leave_one_out_brier
 
 # How steep a node may be, per standard deviation, and how far from the mean it may turn.
-STEEPNESS = (0.25, 1.25)
+STEEPNESS = (0.2, 1.0)
 REACH = 2.5
 # The penalty is chosen on about this many random nodes.
 _PROBE_NODES = 100
@@ -48,7 +48,8 @@ class Elm(Production):
         return float(leave_one_out_brier(self.linear.only(subset), [layers], self._penalty)[0])
 
     def from_vector(self, vector: Array) -> Fitted:
-        return self._finish([self._layers(vector[None])[0]], self._penalty)
+        layer = self._layers(vector[None])[0]
+        return self._finish([layer], evidence_penalty(self.linear, [[layer]], self._penalty))
 
     def train(self, subset: Array) -> Fitted:
         layer = self._layers(self._drawn[:1], subset[None])[0]
@@ -67,7 +68,7 @@ class Elm(Production):
         # A high power leaves each node leaning on two or three inputs, however many there are.
         n_seen = np.count_nonzero(size, axis=-1, keepdims=True).astype(np.float32)
         size /= np.maximum(size.max(axis=-1, keepdims=True), 1e-9)
-        size **= np.maximum(n_seen * POWER, 1)
+        size **= np.maximum(n_seen, 1)
         size[size < 0.01] = 0
         size /= np.maximum(np.linalg.norm(size, axis=-1, keepdims=True), 1e-9)
         steepness = STEEPNESS[0] + (STEEPNESS[1] - STEEPNESS[0]) * variables[..., -2:-1]
@@ -76,9 +77,6 @@ class Elm(Production):
         layers[..., -1] = REACH * (1 - 2 * variables[..., -1])
         layers *= steepness
         return layers
-
-
-POWER = 1.0
 
 
 @dataclass
@@ -132,7 +130,7 @@ class PublishedElm(Published):
         for more_gram, more_moments in parts:
             gram += more_gram
             moments += more_moments
-        # A ridge at the level of rounding error picks the shortest solution, as a pseudoinverse does.
+        # A ridge the size of rounding error picks the shortest solution, as a pseudoinverse does.
         np.einsum("cff->cf", gram)[:] *= 1 + 1e-13
         weights = 4 * np.linalg.solve(gram, moments[:, :, None])[:, :, 0]
         return np.append(weights, weights.sum(axis=1, keepdims=True) - 2, axis=1)

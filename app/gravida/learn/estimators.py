@@ -59,7 +59,7 @@ class LogisticClassifier(NetworkClassifier):
 class ELMClassifier(NetworkClassifier):
     """An extreme learning machine: `n_hidden` random sigmoid nodes and a fitted output layer."""
 
-    n_hidden: int = 24
+    n_hidden: int = 48
 
     _designs: ClassVar[tuple[type[Production], type[Published]]] = Elm, PublishedElm
 
@@ -104,7 +104,7 @@ class MLPClassifier(ELMClassifier):
 @dataclass(kw_only=True, eq=False, repr=False)
 class _Searching(ELMClassifier):
     population_size: int = 20
-    n_generations: int = 30
+    n_generations: int = 25
     max_evaluations: int | None = None
 
     def _record(self, search: Search) -> None:

@@ -15,7 +15,8 @@ from gravida.learn.outputs import Fitted, SingleOutput
 from gravida.learn.problem import Linear, Rows
 from gravida.learn.ridge import evidence_penalty, leave_one_out_brier
 
-WEIGHT_DECAY = 4.0
+# Held-out rows choose among these. The first leaves little but the direct links.
+WEIGHT_DECAYS = np.array([30.0, 4.0, 2.0])
 EPOCHS = 300
 PUBLISHED_EPOCHS = 1000
 # A genetic algorithm trains a network for each subset, so it does so briefly and on fewer rows.
@@ -89,8 +90,9 @@ class Layout:
         return gradient
 
 
-def _adam(rate: float, epochs: int) -> Update:
-    """Adam (Kingma and Ba, 2015), with a rate that falls to zero."""
+def _adam(epochs: int) -> Update:
+    """Adam (Kingma and Ba, 2015), with a rate that falls to zero and is bolder if time is short."""
+    rate = 0.85 / epochs**0.5
     mean: Array | float = 0.0
     square: Array | float = 0.0
 
@@ -122,53 +124,69 @@ class Mlp(Production):
         return self._layout.n_unlinked
 
     def prepare(self) -> None:
-        self._drawn = self.random_vectors(1)
+        self._drawn = self.random_vectors(8)
         rows = self.linear.rows
-        shuffled = self.rng.permutation(len(rows))[:SUBSET_ROWS]
-        cut = -(-2 * len(shuffled) // 3)
-        self._fitted = Linear(rows.take(shuffled[:cut]), self.problem.rising)
-        self._held_out = rows.take(shuffled[min(cut, len(shuffled) - 1) :])
+        self._order = self.rng.permutation(len(rows))
+        self._brief_split = self._split(self._order[:SUBSET_ROWS])
 
     def score_vectors(self, vectors: Array) -> Array:
         """The network's one output joins the direct links in a ridge layer."""
         return leave_one_out_brier(self.linear, self._layout.layers(2 * self._weights(vectors)), 1)
 
     def score_subsets(self, subsets: Array) -> Array:
-        vectors = self._descend(self._fitted, subsets, subsets, SUBSET_EPOCHS, rate=0.15)
-        p = sigmoid(self._layout.forward(vectors, self._held_out.z)[1])
-        return np.asarray(np.square(p - self._held_out.y).mean(axis=1, dtype=np.float64))
+        fitted, held_out = self._brief_split
+        vectors = self._descend(fitted, subsets, subsets, WEIGHT_DECAYS[1:2], SUBSET_EPOCHS)
+        return np.asarray(self._squared_errors(vectors, held_out).mean(axis=1, dtype=np.float64))
 
     def from_vector(self, vector: Array) -> Fitted:
-        layers = self._hidden(2 * self._weights(vector[None]))
-        return self._finish(layers, max(evidence_penalty(self.linear, [layers]), WEIGHT_DECAY))
+        found, *drawn = (self._hidden(2 * self._weights(one)) for one in (vector, *self._drawn))
+        unflattered = evidence_penalty(self.linear, drawn)
+        return self._finish(found, evidence_penalty(self.linear, [found], unflattered))
 
     def train(self, subset: Array) -> Fitted:
-        linked = np.ones((1, self.n_inputs), bool)
-        vectors = self._descend(self.linear, subset[None], linked, EPOCHS, rate=0.05)
-        return self._finish(self._hidden(vectors), WEIGHT_DECAY)
+        """Uses the strongest decay within a standard error of the best on held-out rows."""
+        subsets = np.tile(subset, (len(WEIGHT_DECAYS), 1))
+        linked = np.ones_like(subsets)
+        fitted, held_out = self._split(self._order)
+        trials = self._descend(fitted, subsets, linked, WEIGHT_DECAYS, EPOCHS)
+        errors = self._squared_errors(trials, held_out)
+        excess = errors - errors[errors.mean(axis=1).argmin()]
+        close = excess.mean(axis=1) <= excess.std(axis=1) / len(held_out) ** 0.5
+        decay = WEIGHT_DECAYS[close][:1]
+        vector = self._descend(self.linear, subsets[:1], linked[:1], decay, EPOCHS)[0]
+        return self._finish(self._hidden(vector), float(decay[0]))
+
+    def _split(self, order: Array) -> tuple[Linear, Rows]:
+        """Three quarters of these rows to fit, and the rest to judge by."""
+        cut = 3 * len(order) // 4
+        rows = self.linear.rows
+        return Linear(rows.take(order[: cut or 1]), self.problem.rising), rows.take(order[cut:])
+
+    def _squared_errors(self, vectors: Array, rows: Rows) -> Array:
+        return np.asarray(np.square(sigmoid(self._layout.forward(vectors, rows.z)[1]) - rows.y))
 
     def _weights(self, vectors: Array) -> Array:
         signed = np.where(self._rising[: self.n_variables], vectors, 2 * vectors - 1)
         return np.asarray(signed * self._layout.scales(), np.float32)
 
-    def _hidden(self, vectors: Array) -> list[Array]:
-        return [layer[0].copy() for layer in self._layout.layers(vectors)[:-1]]
+    def _hidden(self, vector: Array) -> list[Array]:
+        return [layer[0].copy() for layer in self._layout.layers(vector[None])[:-1]]
 
     def _descend(
-        self, linear: Linear, subsets: Array, linked: Array, epochs: int, rate: float
+        self, linear: Linear, subsets: Array, linked: Array, decays: Array, epochs: int
     ) -> Array:
         """Train one network for each subset, starting from logistic regression."""
         layout = self._layout
         present = layout.mask(subsets, deeper=True, biases=True)
         layout.direct(present)[:, :-1] = linked
-        start = np.append(self._weights(self._drawn), linear.weights).astype(np.float32)
+        start = np.append(self._weights(self._drawn[0]), linear.weights).astype(np.float32)
         layout.layers(start[None])[-1][:] *= 0.1
-        decay = WEIGHT_DECAY * layout.mask(np.ones_like(subsets[:1]), deeper=True, biases=False)
+        decay = decays[:, None] * layout.mask(np.ones_like(subsets), deeper=True, biases=False)
         layout.direct(decay)[:] = linear.penalty
         decay = (decay / len(linear.rows)).astype(np.float32)
         floor = np.where(self._rising, 0, -np.inf).astype(np.float32)
         vectors: Array = start * present
-        update = _adam(rate, epochs)
+        update = _adam(epochs)
         for epoch in range(1, epochs + 1):
             gradient = layout.gradient(vectors, linear.rows, squared_error=False) + decay * vectors
             vectors = np.maximum(vectors - update(gradient * present, epoch), floor)

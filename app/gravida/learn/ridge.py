@@ -21,6 +21,8 @@ _JITTER = np.float32(1e-6)
 _PANEL = 48
 # The sizes that the hidden layer's share of the log-odds may be expected to have.
 _SPREADS = np.geomspace(0.05, 25, 28)
+# A log Bayes factor beyond what a search finds in noise.
+_OVERWHELMING = 12.0
 
 
 def leave_one_out_brier(
@@ -76,11 +78,14 @@ def _solve(gram: Array, penalties: Array, moments: Array) -> tuple[Array, Array]
     return inverse, inverse.mT @ (inverse @ moments)
 
 
-def evidence_penalty(linear: Linear, candidates: list[Layers]) -> float:
+def evidence_penalty(
+    linear: Linear, candidates: list[Layers], incumbent: float | None = None
+) -> float:
     """The ridge penalty on hidden nodes that the data make most likely (MacKay, 1992).
 
     It is large where logistic regression already explains the outcome, and so the network stays
-    close to logistic regression unless the data show cause.
+    close to logistic regression unless the data show cause. A layer that was searched for
+    flatters itself, so for one of those the `incumbent` stands unless the evidence is overwhelming.
     """
     n_hidden = len(candidates[0][-1])
     penalties = n_hidden / _SPREADS[:, None] ** 2
@@ -96,4 +101,6 @@ def evidence_penalty(linear: Linear, candidates: list[Layers]) -> float:
         strengths = np.maximum(strengths, 0)
         pulls = directions.T @ (hidden @ linear.residual)
         evidence += (pulls**2 / (strengths + penalties) - np.log1p(strengths / penalties)).sum(1)
+    if incumbent is not None:
+        evidence[np.abs(penalties[:, 0] - incumbent).argmin()] += 2 * _OVERWHELMING
     return float(penalties[evidence.argmax(), 0])
