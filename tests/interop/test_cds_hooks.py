@@ -114,6 +114,12 @@ def test_there_is_a_card_only_with_cause(server, record, indicator):
     assert shown == ([indicator] if indicator else [])
 
 
+def test_a_critical_value_that_could_not_be_used_leads_the_card(server):
+    [card] = cards(server, chart(weeks(12), observation("2345-7", 40, status="preliminary")))
+    assert "would be critical" in card["summary"]
+    assert card["detail"].startswith(card["summary"])
+
+
 def test_a_call_with_no_card_is_logged_too(server):
     assert cards(server, call(woman("quiet"), weeks(12, of="quiet"))) == []
     assert "routine" in server.clinician.get("/predictions?patient_id=quiet").text

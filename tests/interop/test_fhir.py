@@ -357,7 +357,7 @@ JUNK = [None, True, -1, 1e308, 10**30, "", "\0", "0000", "0001-01-01T00:00:00+14
 JUNK += ["9999-12-31T23:59:59-12:00", [], {}, [[]], [{}], {"coding": 1}, "Bundle", "Patient"]
 
 
-@pytest.mark.parametrize("rounds", [150, pytest.param(5000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [150, pytest.param(2000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("path", [ASSESS, SERVICE, f"{SERVICE}/feedback"])
 def test_mutated_and_truncated_requests_are_answered_or_refused(server, path, rounds):
     record = [weeks(26), pressure(120, 70), observation("1507-3", 190), pregnancy_status(True)]

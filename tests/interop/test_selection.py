@@ -285,6 +285,7 @@ def test_after_the_birth_the_pregnancys_results_are_left_and_the_postpartum_test
         ([], [Condition("pregnancy", True, ago(800))], None),
         ([], [Condition("pregnancy")], True),
         ([], [Condition("gdm")], None),
+        ([], [Condition("pregnancy"), ENDED], None),
         ([], [Condition("pregnancy", False, ago(100), DAY + timedelta(100))], True),
         ([seen("challenge_glucose", 120, days=10)], [], True),
         ([seen("challenge_glucose", 120, days=200)], [], None),

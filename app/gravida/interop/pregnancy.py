@@ -98,9 +98,9 @@ def find_pregnancy(
     birth = max((c.end.toordinal() for c in conditions if _is_over(c) and c.end), default=None)
     if signs:
         latest = max(signs).moment
-        last = min((end for end in ends if end >= latest), default=latest)
+        end = min((end for end in ends if end >= latest), default=latest)
         first = min(sign.moment for sign in signs if sign.moment > latest - TERM_DAYS)
-        over.append((dating.start if dating else int(first), min(last, first + TERM_DAYS)))
+        over.append((dating.start if dating else int(first), min(end, first + TERM_DAYS)))
         over.append((int(latest), latest + _INSTANT))
     denied = status is not None and not status.given and today - status.day <= NOT_PREGNANT_DAYS
     if status and denied:
@@ -115,9 +115,8 @@ def find_pregnancy(
         return Pregnancy(True, dating, dating.start if dating else today - LONGEST_DAYS, over)
     ledger.drop([period] if period else [], "superseded", "no pregnancy is recorded")
     # A record that lists her pregnancies, and has none open, says that she is not pregnant.
-    return Pregnancy(
-        False if denied or any(map(_is_over, conditions)) else usual, ended=over, birth=birth
-    )
+    all_over = any(map(_is_over, conditions)) and not any(map(_is_open, conditions))
+    return Pregnancy(False if denied or all_over else usual, ended=over, birth=birth)
 
 
 def _moment(row: Row) -> float:
