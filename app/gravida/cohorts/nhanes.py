@@ -86,21 +86,25 @@ def build(folder: Path, label: Label = "ogtt") -> pl.DataFrame:
         outcome |= ((pl.col("LBXGLU") >= 126) | (pl.col("LBXGH") >= 6.5)).fill_null(False)
     never_pregnant = pl.col("RHQ131") == 2
     times_pregnant = pl.when(~pl.col("RHQ160").is_in([77.0, 99.0])).then("RHQ160")
-    return women.sort("SEQN").select(
-        patient_id=pl.col("SEQN").cast(pl.Int64),
-        age=pl.col("RIDAGEYR").cast(pl.Int64),
-        pregnancies=pl.when(never_pregnant).then(0).otherwise(times_pregnant).cast(pl.Int64),
-        height=pl.col("BMXHT").round(1),
-        bmi=pl.col("BMXBMI").round(2),
-        systolic_bp=_pressure(_SYSTOLIC),
-        diastolic_bp=_pressure(_DIASTOLIC),
-        family_history=_yes("MCQ300C"),
-        prior_gdm=pl.when(never_pregnant).then(False).otherwise(_yes("RHQ162")),
-        fasting_glucose=pl.col("LBXGLU").round(1),
-        hba1c=pl.col("LBXGH").round(1),
-        glucose_2h=pl.col("LBXGLT").round(1),
-        ethnicity=pl.col("RIDRETH1").cast(pl.Int64).replace_strict(_ETHNICITY, default=None),
-        outcome=outcome,
+    return (
+        women.sort("SEQN")
+        .select(
+            patient_id=pl.col("SEQN").cast(pl.Int64),
+            age=pl.col("RIDAGEYR").cast(pl.Int64),
+            pregnancies=pl.when(never_pregnant).then(0).otherwise(times_pregnant).cast(pl.Int64),
+            height=pl.col("BMXHT").round(1),
+            bmi=pl.col("BMXBMI").round(2),
+            systolic_bp=_pressure(_SYSTOLIC),
+            diastolic_bp=_pressure(_DIASTOLIC),
+            family_history=_yes("MCQ300C"),
+            prior_gdm=pl.when(never_pregnant).then(False).otherwise(_yes("RHQ162")),
+            fasting_glucose=pl.col("LBXGLU").round(1),
+            hba1c=pl.col("LBXGH").round(1),
+            glucose_2h=pl.col("LBXGLT").round(1),
+            ethnicity=pl.col("RIDRETH1").cast(pl.Int64).replace_strict(_ETHNICITY, default=None),
+            outcome=outcome,
+        )
+        .rename({name: f"{name} (mg/dL)" for name in ("fasting_glucose", "glucose_2h")})
     )
 
 

@@ -143,6 +143,7 @@ class _Trainer:
         certainties = [] if self._future else rules.find_certainties(names, X, outcome)
         estimator = make_estimator(
             recipe.algorithm,
+            paper=False,
             monotonic_cst=[int(name in RESULTS) for name in names],
             certainties=rules.by_position(names, certainties),
             **recipe.params.for_algorithm(recipe.algorithm),

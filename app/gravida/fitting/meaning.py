@@ -24,6 +24,9 @@ def decide_meaning(
     implied = cohort.implied
     if pregnant is None and replaces and not implied:
         pregnant = replaces.pregnant
+    if replaces and {pregnant, replaces.pregnant} == {True, False}:
+        # Diabetes in and out of pregnancy are different outcomes, so nothing carries over.
+        replaces = None
     usual = Meaning(
         outcome=f"{'gestational ' if pregnant else ''}diabetes on a full glucose tolerance test",
         population=f"The {'pregnant ' if pregnant else ''}women of the training table.",

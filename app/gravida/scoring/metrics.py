@@ -30,11 +30,11 @@ SENSITIVITY = 0.9
 def logit(risk: ArrayLike) -> Floats:
     """Log-odds, kept finite at 0 and 1."""
     clipped = np.clip(np.asarray(risk, float), 1e-9, 1 - 1e-9)
-    return np.log(clipped) - np.log1p(-clipped)
+    return np.asarray(np.log(clipped) - np.log1p(-clipped))
 
 
 def expit(log_odds: ArrayLike) -> Floats:
-    return np.exp(-np.logaddexp(0.0, -np.asarray(log_odds, float)))
+    return np.asarray(np.exp(-np.logaddexp(0.0, -np.asarray(log_odds, float))))
 
 
 def class_weights(outcome: ArrayLike, prevalence: float | None) -> Floats:
@@ -42,7 +42,8 @@ def class_weights(outcome: ArrayLike, prevalence: float | None) -> Floats:
     case = np.asarray(outcome, bool)
     if prevalence is None or case.all() or not case.any():
         return np.ones(len(case))
-    return np.where(case, prevalence / case.mean(), (1 - prevalence) / (1 - case.mean()))
+    rate = float(case.mean())
+    return np.where(case, prevalence / rate, (1 - prevalence) / (1 - rate))
 
 
 def auc(outcome: ArrayLike, risk: ArrayLike) -> Estimate | None:
@@ -118,9 +119,11 @@ def calibration_line(
 def calibration_slope(
     outcome: ArrayLike, risk: ArrayLike, prevalence: float | None = None
 ) -> Estimate | None:
-    """Rows rightly told 0 or 1 have no log-odds, and say nothing about the slope."""
+    """Rows told 0 or 1 have no log-odds. If all of them were right, they say nothing of it."""
     case, p = _pair(outcome, risk)
-    unsure = p != case
+    unsure = (p > 0) & (p < 1)
+    if (p != case)[~unsure].any():
+        unsure[:] = True
     if prevalence is not None and unsure.any():
         prevalence = float(
             np.average(case[unsure], weights=class_weights(case, prevalence)[unsure])
@@ -145,7 +148,8 @@ def net_benefit(
     """Cases found per woman, less needless tests at the threshold's odds (Vickers, 2006)."""
     case, p = _pair(outcome, risk)
     odds = np.exp(logit(threshold))
-    return mean((p >= threshold) * np.where(case, 1.0, -odds), class_weights(case, prevalence))
+    gain = np.where(p >= threshold, np.where(case, 1.0, -odds), 0.0)
+    return mean(gain, class_weights(case, prevalence))
 
 
 def performance(

@@ -10,13 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from gravida.study.plan import BOOSTED, FOUR_WAY, SPLITS, SWEPT, YARDSTICKS, title
+from gravida.study.plan import BOOSTED, FOUR_WAY, SPLITS, SWEPT, YARDSTICKS, spoken, title
 from gravida.study.results import LOGISTIC, TREES, Results, Row
 
 Tables = dict[str, list[Row]]
 
 _MLPS = ("mlp", "jaya-mlp", "cjaya-mlp", "tlbo-mlp")
-_FAMILIES = {"Paper 1: ELMs": SWEPT, "Paper 1: MLPs": _MLPS, "Paper 2": FOUR_WAY}
+_FAMILIES: dict[str, Sequence[str]] = {"Paper 1: ELMs": SWEPT, "Paper 1: MLPs": _MLPS, "Paper 2": FOUR_WAY}
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
 _PALETTE = ("#E69F00", "#0072B2", "#D55E00", "#009E73")
 _COLOURS = {
@@ -78,7 +78,7 @@ def _differences(rows: list[Row]) -> Figure:
             axes.plot([row["auc_low"], row["auc_high"]], [at, at], color=colour)
             axes.plot(row["auc"], at, "o", color=colour)
         axes.axvline(0, color="#222222", linewidth=0.8)
-        axes.set(title=f"Against {title(against).lower()}", xlabel="Difference in AUC")
+        axes.set(title=f"Against {spoken(against)}", xlabel="Difference in AUC")
     _name_rows(panels[0], names)
     return figure
 
@@ -143,7 +143,7 @@ def _decision(rows: list[Row]) -> Figure:
     everyone = [_column(rows, YARDSTICKS[0], column) for column in ("threshold", "test_all")]
     top = max(0.01, *(row["model"] for row in rows))
     for axes in panels:
-        axes.plot(*everyone, label="Test everyone", **_GUIDE | {"linewidth": 1.4})
+        axes.plot(*everyone, label="Test everyone", color="#999999", linestyle=":")
         axes.axhline(0, color="#999999", linewidth=0.8)
         axes.set(xlabel="Risk at which to test", ylim=(-0.1 * top, 1.25 * top))
         axes.legend(loc="upper right")
@@ -172,6 +172,7 @@ def _sweep(rows: list[Row]) -> Figure:
         _lines(axes, rows, _methods(rows), "hidden", f"{prefix}accuracy", marker="o", markersize=3)
         axes.set(title=text, xlabel="Hidden nodes")
     panels[0].set(ylabel="Accuracy")
+    _keep_in_proportion(panels[0])
     panels[0].yaxis.set_major_formatter(PercentFormatter(1))
     panels[0].legend()
     return figure
@@ -188,6 +189,7 @@ def _subsets(rows: list[Row]) -> Figure:
                 points = [[row[column] for row in rows] for column in ("size", prefix + measure)]
                 axes.plot(*points, f"o{line}", color=_COLOURS["ga-elm"], label=label)
         axes.set(title=text, xlabel="Inputs")
+        _keep_in_proportion(axes)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     panels[0].yaxis.set_major_formatter(PercentFormatter(1))
     panels[1].legend()
@@ -241,6 +243,13 @@ def _lines(axes: Axes, rows: list[Row], names: Iterable[str], x: str, y: str, **
 def _figure(panels: int, height: float, **shared: Any) -> tuple[Figure, list[Axes]]:
     figure = Figure((9.6, height), layout="constrained")
     return figure, list(figure.subplots(1, panels, squeeze=False, **shared)[0])
+
+
+def _keep_in_proportion(axes: Axes) -> None:
+    """A span of under a tenth would make noise look like a finding."""
+    low, high = axes.get_ylim()
+    top = max(high, min(1.0, (low + high) / 2 + 0.05))
+    axes.set_ylim(min(low, top - 0.1), top)
 
 
 def _name_rows(axes: Axes, names: Sequence[str]) -> None:

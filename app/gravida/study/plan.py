@@ -23,11 +23,11 @@ SWEPT = ("elm", "jaya-elm", "cjaya-elm", "tlbo-elm")
 FOUR_WAY = ("ga-elm", "ga-bp", "svm", "tree")
 SPLITS = ("100/100", "75/25", "50/50", "two-fold")
 
-_TITLES = {
+_SPOKEN = {
     "svm": "SVM",
-    "tree": "Decision tree",
-    "logistic": "Logistic regression",
-    BOOSTED: "Boosted trees",
+    "tree": "the decision tree",
+    "logistic": "logistic regression",
+    BOOSTED: "boosted trees",
 }
 _NO_ROWS = np.empty(0, np.intp)
 
@@ -56,8 +56,14 @@ HONEST = Design(False, ALGORITHMS, 0, 5, 2, 20, (10, 20, 30, 50, 100, 150, 230, 
 PAPER = Design(True, ALGORITHMS, 0, 4, 1, 50, tuple(range(10, 301, 10)), None)
 
 
+def spoken(algorithm: str) -> str:
+    """A method's name as it stands inside a sentence."""
+    return _SPOKEN.get(algorithm) or algorithm.upper().replace("JAYA", "Jaya")
+
+
 def title(algorithm: str) -> str:
-    return _TITLES.get(algorithm) or algorithm.upper().replace("JAYA", "Jaya")
+    name = spoken(algorithm).removeprefix("the ")
+    return name[0].upper() + name[1:]
 
 
 def choose_algorithms(listed: str) -> tuple[str, ...]:
@@ -89,7 +95,7 @@ class Trial:
 def plan_trials(design: Design, outcome: Flags, women: Integers) -> list[Trial]:
     """Every method in one repeat gets the same rows and seed, so differences are paired."""
     dealer = _Dealer(design, outcome, women)
-    trials = []
+    trials: list[Trial] = []
 
     def add(part: Part, names: tuple[str, ...], repeat: int, rows: Rows, split: str = "") -> None:
         seed = dealer.seed()

@@ -11,7 +11,7 @@ from gravida.clinical.fields import phrase
 from gravida.clinical.reading import listed
 from gravida.fitting.carding import software
 from gravida.study.charts import draw_charts
-from gravida.study.plan import YARDSTICKS, title
+from gravida.study.plan import YARDSTICKS, spoken, title
 from gravida.study.results import TABLES, Results, Row
 from gravida.study.run import Study
 
@@ -82,14 +82,13 @@ def _figure(number: float | None, spec: str = ".3f") -> str:
 def _answer(question: str, rows: list[Row]) -> Answer:
     best = max(rows, key=lambda row: row["auc"])
     value, low, high = (_figure(best[end], "+z.3f") for end in ("auc", "auc_low", "auc_high"))
-    against = title(best["against"])
     detail = (
-        f"The {'best showing' if len(rows) > 1 else 'comparison'} is {title(best['algorithm'])} "
-        f"against {against.lower() if best['against'] in YARDSTICKS else against}: "
+        f"The {'best showing' if len(rows) > 1 else 'comparison'} is {spoken(best['algorithm'])} "
+        f"against {spoken(best['against'])}: "
         f"AUC {value} ({low} to {high})."
     )
     better, worse = (
-        [title(row["algorithm"]) for row in rows if row["verdict"] == verdict]
+        [spoken(row["algorithm"]) for row in rows if row["verdict"] == verdict]
         for verdict in ("better", "worse")
     )
     if worse:
