@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from gravida.errors import Malformed, TooLarge
 from gravida.interop.hl7 import acks
+from gravida.interop.hl7.codes import Codebook
 from gravida.interop.hl7.frames import Deframer
 from gravida.interop.hl7.profile import Profile
 from gravida.interop.hl7.results import Oru
@@ -20,7 +21,7 @@ from tests.interop.hl7.lab import FASTING, WEEKS, fasting, frame, message, obr, 
 def read(text, **profile):
     [one] = read_file(text if isinstance(text, bytes) else text.encode()).messages
     acks.check_header(one)
-    return Oru(one, "sender", Profile(**profile))
+    return Oru(one, "sender", Codebook(Profile(**profile)))
 
 
 def observed(subject):
@@ -48,7 +49,7 @@ def test_public_samples_give_the_expected_extraction(shared):
         local = [row for row in wanted if row.get("needs_site_map")]
         for one in messages:
             acks.check_header(one)
-        plain = [Oru(one, "sender", Profile()) for one in messages]
+        plain = [Oru(one, "sender", Codebook(Profile())) for one in messages]
         found = [row for oru in plain for subject in oru.subjects for row in observed(subject)]
         assert len(found) == len(wanted) - len(local), path.name
         unread = {key for o in plain for u in o.unread for key in (u.code, f"{u.code}^{u.text}")}
@@ -58,7 +59,7 @@ def test_public_samples_give_the_expected_extraction(shared):
             row["code"]: {"field": row["input"], "unit": None if row["unit"] else "fraction"}
             for row in local
         }
-        mapped = [Oru(one, "sender", Profile(codes=codes)) for one in messages]
+        mapped = [Oru(one, "sender", Codebook(Profile(codes=codes))) for one in messages]
         subjects = [subject for oru in mapped for subject in oru.subjects]
         assert len(subjects) == want.get("patient_count", len(messages)), path.name
         for subject in subjects:

@@ -212,7 +212,7 @@ def _basis(patient: Patient) -> str:
     marks = [n["text"] for n in patient.notices if n["code"] in (*ALERTS, "preliminary")]
     if not marks and patient.values.keys().isdisjoint(RESULTS):
         return ""
-    return digest(orjson.dumps(patient.given, option=orjson.OPT_SORT_KEYS), *marks)
+    return digest(orjson.dumps(patient.given, option=orjson.OPT_SORT_KEYS).decode(), *marks)
 
 
 def _is_worth_reporting(patient: Patient, answer: Answer) -> bool:

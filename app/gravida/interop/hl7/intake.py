@@ -19,12 +19,14 @@ from gravida.grouping import Grouper
 from gravida.interop.hl7 import acks, outbox, readings, senders, tables
 from gravida.interop.hl7.acks import Receipt
 from gravida.interop.hl7.casework import Casework
+from gravida.interop.hl7.codes import Codebook, as_name
+from gravida.interop.hl7.muster import Muster
 from gravida.interop.hl7.orders import Stamp
 from gravida.interop.hl7.outgoing import write_oru
 from gravida.interop.hl7.profile import Profile
-from gravida.interop.hl7.results import MAX_NAME, Oru, digest
+from gravida.interop.hl7.results import Oru, digest
 from gravida.interop.hl7.tables import LOCK, messages, subjects
-from gravida.interop.hl7.wire import CHARSETS, Message, Refusal, echo, lines
+from gravida.interop.hl7.wire import CHARSETS, Message, Refusal, lines
 from gravida.predictions.ids import new_ids
 from gravida.predictions.predictor import Predictor
 from gravida.web.problems import log_fault
@@ -63,7 +65,9 @@ class Intake:
     def __init__(self, database: Database, predictor: Predictor) -> None:
         self._database, self._predictor = database, predictor
         self._groups = Grouper(self._store_group)
+        self._muster = Muster()
         self._profiles: dict[str, Profile] = {}
+        self._codebooks: dict[str, Codebook] = {}
         self._revisions: dict[str, int] = {}
 
     async def receive(
@@ -80,9 +84,7 @@ class Intake:
         """
         receipts: list[Receipt] = []
         for some in _in_groups([_Arrival(one, caller, interpret, sees_all) for one in received]):
-            if len(some) == 1:
-                receipts.append(await self._groups.submit(some[0]))
-            else:
+            async with self._muster.together():
                 receipts += await asyncio.gather(*map(self._groups.submit, some))
         return receipts
 
@@ -112,6 +114,7 @@ class Intake:
         for id, revision in revisions:
             if self._revisions.get(id) != revision:
                 self._profiles[id] = senders.profile_of(connection, id)
+                self._codebooks[id] = Codebook(self._profiles[id])
                 self._revisions[id] = revision
         return {id for id, _ in revisions}
 
@@ -123,20 +126,29 @@ class Intake:
         receipts, accepted = [], []
         for one, name in zip(arrivals, names, strict=True):
             sender_id, message = name[0], one.message
-            profile = self._profiles[sender_id] if sender_id in known else _DEFAULTS
+            codebook = self._codebooks[sender_id] if sender_id in known else _DEFAULTS
+            profile = codebook.profile
             encoding = CHARSETS[profile.charset] if profile.charset else message.encoding
             receipt = Receipt(message.header, None, encoding, profile.acknowledgement == "original")
             receipts.append(receipt)
             try:
                 acks.check_header(message)
-                oru = Oru(message, sender_id, profile)
+                oru = Oru(message, sender_id, codebook)
             except Refusal as refusal:
                 receipt.refusal = refusal
                 continue
             if sender_id not in known:
                 senders.add(connection, *name)
                 known |= self._known_senders(connection, {sender_id})
-            accepted.append(_Accepted(one, sender_id, oru, receipt, digest(*lines(message.raw))))
+            accepted.append(
+                _Accepted(
+                    one,
+                    sender_id,
+                    oru,
+                    receipt,
+                    digest(b"\r".join(lines(message.raw)).decode("latin-1")),
+                )
+            )
         if accepted:
             work = Casework(connection, self._predictor, self._profiles)
             self._store_accepted(connection, work, accepted, at)
@@ -161,7 +173,7 @@ class Intake:
                     continue
                 text = "\n".join([*work.read(), *notes][:MAX_NOTES])
                 earlier[one.digest] = [id, at, text]
-                control_id = echo(receipt.header[10])[:MAX_NAME]
+                control_id = as_name(receipt.header[10])
                 held = bool(oru.unread) and profile.hold_unmapped
                 row = (id, stored_at, one.digest, one.sender_id, control_id, caller.id, caller.name)
                 rows.append((*row, held, text, one.arrival.message.raw))
@@ -207,7 +219,7 @@ class Intake:
         chosen = sa.select(messages).where(messages.c.id.in_(ids)).order_by(messages.c.id)
         for row in connection.execute(chosen).all():
             try:
-                oru = Oru(Message(row.raw), sender_id, profile)
+                oru = Oru(Message(row.raw), sender_id, self._codebooks[sender_id])
                 work.load(_order_ids(oru))
                 caller = Actor(row.caller_id, row.caller)
                 notes = _take(work, oru, sender_id, row.id, row.received_at, caller)
@@ -238,7 +250,7 @@ class _Accepted:
     """Of the whole message, so of its sender and MSH-10 too, whatever its line ends were."""
 
 
-_DEFAULTS = Profile()
+_DEFAULTS = Codebook(Profile())
 
 
 def _in_groups(arrivals: list[_Arrival]) -> Iterator[list[_Arrival]]:

@@ -14,11 +14,11 @@ from gravida.audit.trail import Actor
 from gravida.database import Database, lock, now, upsert
 from gravida.errors import Conflict, NotFound
 from gravida.interop.hl7 import tables
+from gravida.interop.hl7.codes import Unread, as_name
 from gravida.interop.hl7.paging import Page, count, number_in, page_of
 from gravida.interop.hl7.profile import CodeMapping, Profile
-from gravida.interop.hl7.results import MAX_NAME, Unread, digest
+from gravida.interop.hl7.results import digest
 from gravida.interop.hl7.tables import LOCK, messages, outbox, senders
-from gravida.interop.hl7.wire import echo
 from gravida.web.problems import explain_invalid
 
 _unmapped = tables.unmapped
@@ -51,7 +51,7 @@ class Unmapped(BaseModel):
 @lru_cache(maxsize=256)
 def identify(application: str, facility: str) -> tuple[str, str, str]:
     """The id and the tidied names of the sender with this MSH-3 and MSH-4."""
-    names = [echo(name.strip().rstrip("^"))[:MAX_NAME] for name in (application, facility)]
+    names = [as_name(name.strip().rstrip("^")) for name in (application, facility)]
     return digest(*names)[:16], names[0], names[1]
 
 

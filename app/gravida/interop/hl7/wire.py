@@ -12,6 +12,8 @@ from gravida.errors import Malformed, TooLarge
 MAX_MESSAGES = 50_000
 MAX_SEGMENTS = 20_000
 MAX_HEADER_BYTES = 10_000
+LAST_FIELD = 25
+"""The highest field of any segment that is read."""
 DELIMITERS = "|^~\\&"
 
 CHARSETS = {
@@ -21,6 +23,7 @@ CHARSETS = {
 }
 """By their names in MSH-18. Each agrees with ASCII, in which codes and numbers are written."""
 
+_EMPTY_FIELDS = ("",) * LAST_FIELD
 _BOM = b"\xef\xbb\xbf"
 _PADDING = b" \t\r\n\x00\x0b\x1a\x1c"
 _BOUNDARY = re.compile(rb"[\r\n\x0b](?:\xef\xbb\xbf)?(?=MSH[^\w\s]|[BF][HT]S(?:[^\w ]|\Z))")
@@ -40,32 +43,33 @@ class Refusal(Exception):
         self.location = (segment, str(place), str(field or "")) if segment else ("", "", "")
 
 
-class Segment:
+class Segment(list[str]):
     """A segment in the standard delimiters. `segment[3]` is its third field, still escaped."""
 
-    __slots__ = ("_fields",)
+    __slots__ = ()
 
     def __init__(self, line: str) -> None:
-        self._fields = line.split("|", 40)
+        super().__init__(line.split("|", LAST_FIELD + 1))
         if line[1:3] in ("SH", "HS"):  # In a header the first bar is itself field 1.
-            self._fields.insert(1, "|")
-
-    def __getitem__(self, number: int) -> str:
-        return self._fields[number] if number < len(self._fields) else ""
+            self.insert(1, "|")
+        self.extend(_EMPTY_FIELDS)
 
     def text(self, number: int, component: int = 1) -> str:
         """One component of the field's first repeat, unescaped. HL7's null, `""`, is empty."""
-        return part(self[number].partition("~")[0], component)
+        field = self[number]
+        if not field or (component == 1 and field.isalnum()):
+            return field
+        return part(field.partition("~")[0], component)
 
 
 def part(field: str, component: int = 1) -> str:
     parts = field.split("^", component)
     text = parts[component - 1].strip() if component <= len(parts) else ""
-    return "" if text == '""' else unescape(text)
+    return "" if text == '""' else unescape(text) if "\\" in text else text
 
 
 def unescape(text: str) -> str:
-    return _ESCAPE.sub(_unescaped, text) if "\\" in text else text
+    return _ESCAPE.sub(_unescaped, text)
 
 
 def _unescaped(match: re.Match[str]) -> str:
@@ -93,6 +97,11 @@ def segment(name: str, fields: Mapping[int, str]) -> str:
 
 def read_time(text: str, zone: tzinfo = UTC) -> datetime | None:
     """The start of the period that a DTM names, or None if it is not one."""
+    return _read_time(text[:40], zone)
+
+
+@lru_cache(maxsize=64)
+def _read_time(text: str, zone: tzinfo) -> datetime | None:
     if not (match := _TIME.fullmatch(text)):
         return None
     year, month, day, hour, minute, second, offset = match.groups()
