@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from gravida.tables.limits import check_bytes
 from gravida.tables.mapping import OPTIONS
 from gravida.tables.report import Report
 
@@ -27,6 +28,11 @@ Unit = Annotated[list[str] | None, _option("unit")]
 Set = Annotated[list[str] | None, _option("set")]
 Ignore = Annotated[list[str] | None, _option("ignore")]
 Require = Annotated[list[str] | None, _option("require")]
+
+
+def read_file(path: Path) -> bytes:
+    check_bytes(path.stat().st_size)
+    return path.read_bytes()
 
 
 def print_report(report: Report) -> None:

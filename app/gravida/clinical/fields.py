@@ -107,7 +107,7 @@ FIELDS = {
         ),
         _flag("symptoms", "Symptoms of high glucose", "symptomatic"),
         _flag("bariatric_surgery", "Bariatric surgery", "bariatric"),
-        _measured("age", "Age", (u.YEARS,), 0, 120),
+        _measured("age", "Age", (u.YEARS,), 0, 120, "age at delivery"),
         _measured(
             "gestational_weeks",
             "Gestation",

@@ -25,9 +25,11 @@ def fold(spelling: str) -> str:
 
 
 MG_DL = Unit("mg/dL", "mg/dL", ("mg%", "mg/100ml", "mgdl"))
-MMOL_L = Unit("mmol/L", "mmol/L", ("mmoll",), scale=18.0156)
+MMOL_L = Unit("mmol/L", "mmol/L", ("mmoll", "mmol"), scale=18.0156)
 
-PERCENT = Unit("%", "%", ("percent", "% Hb tot", "% total Hgb", "% of total Hgb", "%Hb", "% NGSP"))
+PERCENT = Unit(
+    "%", "%", ("percent", "pct", "% Hb tot", "% total Hgb", "% of total Hgb", "%Hb", "% NGSP")
+)
 # The NGSP master equation. It has an offset, so 48 mmol/mol is 6.5% and not 4.8%.
 MMOL_MOL = Unit("mmol/mol", "mmol/mol", ("mmol/mol Hb",), scale=0.09148, offset=2.152)
 

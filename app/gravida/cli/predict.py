@@ -1,0 +1,99 @@
+"""`gravida predict`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gravida.cli import table_options as table
+from gravida.tables.mapping import Mapping
+
+if TYPE_CHECKING:
+    from gravida.clinical.assess import Models
+    from gravida.settings import Settings
+
+
+def predict(
+    file: table.TableFile,
+    guideline: Annotated[str | None, typer.Option(help="The site's own if left out.")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="Left out: gdm if she is pregnant, else diabetes.")
+    ] = None,
+    version: Annotated[int | None, typer.Option(min=1, help="The active one if left out.")] = None,
+    column: table.Column = None,
+    unit: table.Unit = None,
+    set_: table.Set = None,
+    ignore: table.Ignore = None,
+    require: table.Require = None,
+) -> None:
+    """Assess each row of a table, and write it to stdout as CSV with the answers beside it.
+
+    Needs no server and logs nothing. A row that cannot be read has its reason under `error`.
+    """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    import gc
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from gravida.clinical.assess import assess
+    from gravida.clinical.guidelines import find_guideline
+    from gravida.clinical.patient import Patient
+    from gravida.settings import Settings
+    from gravida.tables import output
+    from gravida.tables.scoring import read_patients
+
+    settings = Settings()
+    rules = find_guideline(guideline or settings.guideline, settings.screen_threshold)
+    mapping = Mapping.of(column=column, unit=unit, set=set_, ignore=ignore, require=require)
+    models = _models(settings, model, version)
+    # Rows make many objects and no cycles: collecting as often as usual would only cost time.
+    gc.freeze()
+    gc.set_threshold(200_000)
+
+    console = Console(stderr=True)
+    hidden = sys.stdout.isatty()  # The rows themselves show the progress.
+    errors = critical = 0
+    with Progress(console=console, redirect_stdout=False, disable=hidden) as progress:
+        task = progress.add_task("Reading", total=None)
+        patients = read_patients(table.read_file(file), mapping, models)
+        progress.update(task, description="Assessing", total=len(patients))
+        sys.stdout.buffer.write(output.csv_header(patients))
+        for places, rows in patients.row_batches():
+            answers = assess([row for row in rows if isinstance(row, Patient)], models, rules)
+            errors += len(rows) - len(answers)
+            critical += sum(answer["critical"] for answer in answers)
+            answer = iter(answers)
+            results = [next(answer) if isinstance(row, Patient) else row for row in rows]
+            sys.stdout.buffer.write(output.csv_rows(patients, places, results))
+            progress.advance(task, len(rows))
+        progress.update(task, completed=len(patients))
+    table.print_report(patients.report)
+    if errors:
+        print(f"Rows with no answer: {errors:,}. See the column error.", file=sys.stderr)
+    if critical:
+        print(
+            f"Rows with a CRITICAL value: {critical:,}. See the column critical.", file=sys.stderr
+        )
+
+
+def _models(settings: "Settings", name: str | None, number: int | None) -> "Models":
+    """The site's models. With no site yet, the bundled ones, and no database is left behind."""
+    from contextlib import closing
+    from tempfile import TemporaryDirectory
+
+    from gravida.database import Database
+    from gravida.registry.shelf import Shelf
+    from gravida.registry.store import register_bundled
+
+    with TemporaryDirectory(prefix="gravida-") as folder:
+        if not (settings.database_url or settings.sqlite_path.exists()):
+            settings = settings.model_copy(update={"home": Path(folder)})
+        with closing(Database.open(settings)) as database:
+            with database.write() as connection:
+                register_bundled(connection)
+            shelf = Shelf(database)
+            shelf.refresh()
+            return shelf.choose(name, number).models

@@ -1,0 +1,1 @@
+"""Stored cohorts, which a worker on any machine can train from."""

@@ -1,0 +1,209 @@
+"""What a column's header says: the field, its unit, or why it is not about the mother."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import NamedTuple
+
+from gravida.clinical.fields import FIELDS, GLUCOSE, TABLE_FIELDS, Field
+from gravida.clinical.units import Unit
+
+COLUMN_FIELDS = FIELDS | TABLE_FIELDS
+LONGEST_HEADER = 200
+
+
+class Heading(NamedTuple):
+    field: Field
+    unit: Unit | None = None
+    load: int | None = None
+    """The grams of glucose that the header names."""
+    unclear: str | None = None
+    """Words in brackets that are neither a unit of the field nor one of its names."""
+
+
+def squash(text: str) -> str:
+    """Letters and digits alone, without case or accents."""
+    text = unicodedata.normalize("NFKD", text).casefold().replace("%", "percent")
+    return re.sub(r"[\W_]", "", text).replace("μ", "u")
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
+
+
+_RESPELLINGS = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in {
+        r"^(number|num|no|nr|n)(of)?(?=preg|times|birth)|(num|no|nr)$": "number",
+        r"(one|first|1st)(?=hour|hr)": "1",
+        r"(two|second|2nd)(?=hour|hr)": "2",
+        r"(three|third|3rd)(?=hour|hr)": "3",
+        r"(?<=\d)(hours?|hrs?)": "h",
+        r"(?<=\d)(minutes?|mins)": "min",
+        r"(at|after)(?=\d)": "",
+        r"haemo": "hemo",
+        r"glycosylated": "glycated",
+        r"(blood)?pressure": "bp",
+    }.items()
+]
+_YES_OR_NO = re.compile(r"(yn|yesno|flag)$")
+_PADDING = re.compile(
+    r"maternal|mothers?|patients?|prepregnancy|startofspell|measured|cuff|levels?|values?"
+    r"|results?|blood|plasma|serum|venous|ngsp|dcct|ifcc"
+)
+_OCCASION = re.compile(r"at(ogtt|gtt|test|visit|screening|(?=startofspell))")
+_BOOKING = re.compile(r"(at)?booking")
+_GLUCOSE_WORDS = re.compile(
+    r"(oral)?glucosetolerancetest|glucose|gluc|glu|sugar|o?gtt|postload|test|(75|100)gm?|bg|bs|pg"
+)
+_LOAD = re.compile(r"(?<![\d/])(75|100)[\s_-]*g(?![a-ln-z])", re.IGNORECASE)
+_BRACKETS = re.compile(r"[(\[{]([^()\[\]{}]*)[)\]}]")
+# What a bracket may say without changing how its column is read.
+_HINT = re.compile(
+    r"|y(es)?(or)?no?|t(rue)?f(alse)?|0(or)?1|1(or)?0|1yes0no|0no1yes|mf|fm|n|count|number|optional"
+    r"|w(ee)?k?s?d(ays)?|weight.*height.*|(75|100)g"
+)
+
+
+def _respell(text: str) -> str:
+    key = squash(text)
+    for pattern, replacement in _RESPELLINGS:
+        key = pattern.sub(replacement, key)
+    return key
+
+
+def _loosen(key: str) -> str:
+    return _PADDING.sub("", _OCCASION.sub("", key))
+
+
+_NAMES = {
+    _respell(name): field
+    for field in COLUMN_FIELDS.values()
+    for name in (field.name, field.label, *field.aliases)
+}
+_NUMBERS = {
+    _loosen(key): field for key, field in _NAMES.items() if field.kind in ("measurement", "count")
+}
+_TIMINGS = {
+    _GLUCOSE_WORDS.sub("", key): field for key, field in _NUMBERS.items() if field.name in GLUCOSE
+} | {
+    "": TABLE_FIELDS["glucose"],
+    "0": FIELDS["fasting_glucose"],
+    "fasted": FIELDS["fasting_glucose"],
+    "60": FIELDS["glucose_1h"],
+    "120": FIELDS["glucose_2h"],
+    "180": FIELDS["glucose_3h"],
+    **dict.fromkeys(("50g", "50g1h", "1h50g", "1hchallenge"), FIELDS["challenge_glucose"]),
+}
+_UNITS = {
+    field.name: {
+        squash(spelling): unit
+        for unit in field.units
+        for spelling in (unit.name, unit.ucum, *unit.spellings)
+    }
+    for field in COLUMN_FIELDS.values()
+}
+_ANY_UNIT = sorted({key for units in _UNITS.values() for key in units}, key=len, reverse=True)
+
+
+def _named(text: str) -> Field | None:
+    key = _respell(text)
+    if field := _NAMES.get(key) or _NAMES.get(_YES_OR_NO.sub("", squash(text))):
+        return field
+    loose = _loosen(key)
+    field = _NUMBERS.get(_BOOKING.sub("", loose))
+    if field:
+        # The week of booking is not the week of the test.
+        return None if field.name == "gestational_weeks" and "booking" in loose else field
+    timing = _GLUCOSE_WORDS.sub("", loose)
+    return _TIMINGS.get(timing) if timing != loose.replace("test", "") else None
+
+
+def unit_named(field: Field, text: str) -> Unit | None:
+    units, key = _UNITS.get(field.name, {}), squash(text)
+    return units.get(key) or units.get(key.removeprefix("in"))
+
+
+def _with_trailing_unit(text: str) -> tuple[Field, Unit | None] | None:
+    if field := _named(text):
+        return field, None
+    key = squash(text)
+    for spelling in _ANY_UNIT:
+        # One letter must stand alone: GAD is not a gestational age in days.
+        if key.endswith(spelling) and (len(spelling) > 1 or words(text)[-1:] == [spelling]):
+            rest = key.removesuffix(spelling)
+            field = _named(rest) or _named(rest.removesuffix("in"))
+            if field and (unit := _UNITS[field.name].get(spelling)):
+                return field, unit
+    return None
+
+
+def unit_in(header: str, field: Field) -> Unit | None:
+    """The unit that a header gives, for a column that the user has said is this field."""
+    header = unicodedata.normalize("NFKC", header)
+    parts = words(header.replace("%", " percent "))
+    endings = ["".join(parts[-count:]) for count in (3, 2, 1) if len(parts) > count]
+    found = (unit_named(field, text) for text in (*_BRACKETS.findall(header), *endings))
+    return next(filter(None, found), None)
+
+
+def load_in(header: str) -> int | None:
+    found = _LOAD.search(header)
+    return int(found[1]) if found else None
+
+
+@lru_cache(maxsize=4096)
+def recognise(header: str) -> Heading | None:
+    if len(header) > LONGEST_HEADER or not any(map(str.isalpha, header)):
+        return None
+    header = unicodedata.normalize("NFKC", header)
+    outside, parts = _BRACKETS.sub(" ", header), _BRACKETS.findall(header)
+    units = [part for part in parts if squash(part).removeprefix("in") in _ANY_UNIT]
+    units += [part for part in parts if squash(part) == "in"]
+    others = [part for part in parts if part not in units and not _HINT.fullmatch(squash(part))]
+    if found := _with_trailing_unit(" ".join([outside, *others])):
+        others = []
+    elif about_the_birth(header) or not (found := _with_trailing_unit(outside)):
+        return None
+    field, unit = found
+    unclear = [part for part in others if _named(part) is not field]
+    for part in units:
+        if named := unit_named(field, part):
+            unit = named
+        elif not _HINT.fullmatch(squash(part)):
+            unclear.append(part)
+    return Heading(field, unit, load_in(header), unclear[0] if unclear else None)
+
+
+_BIRTH = re.compile(
+    r"baby|babies|infant|neonat|newborn|fo?etal|fo?etus|child(?!ren)|offspring|apgar|macrosom"
+    r"|birthw|atbirth|deliver(?!ies)|placenta|cordblood|nicu|stillb"
+)
+_ABOUT_GLUCOSE = re.compile(r"gluc|sugar|gtt|gct|a1c|glyca?emi|glicemi|^(fbs|fpg|fbg|ppb?[sg])")
+_IDENTIFYING = {
+    *("id", "identifier", "mrn", "nhs", "ssn", "code", "key", "index", "row", "serial", "unnamed"),
+    *("phone", "telephone", "mobile", "zip", "zipcode", "postcode", "seqn", "bed", "room"),
+}
+_DATING = {"date", "dob", "edd", "lmp", "year", "month", "timestamp"}
+_SUBGROUP = re.compile(r"(maternal|mothers?)?(ethnic\w*|race\w*|nationality|site|cent(re|er))")
+
+
+def about_the_birth(header: str) -> bool:
+    return bool(_BIRTH.search(squash(header)))
+
+
+def about_glucose(header: str) -> bool:
+    return bool(_ABOUT_GLUCOSE.search(squash(header)))
+
+
+def identifies(header: str) -> bool:
+    parts = words(header)
+    return bool(_IDENTIFYING.intersection(parts)) or parts[-1:] in (["no"], ["number"], ["nr"])
+
+
+def dates(header: str) -> bool:
+    return bool(_DATING.intersection(words(header)))
+
+
+def names_a_subgroup(header: str) -> bool:
+    return bool(_SUBGROUP.fullmatch(squash(header)))
