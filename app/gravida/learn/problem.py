@@ -17,6 +17,7 @@ SEARCH_ROWS = 16_384
 CLIP_DEVIATIONS = 6.0
 DIRECT_PENALTY = 1.0
 BIAS_PENALTY = 1e-3
+VARIANCE_FLOOR = 0.5
 
 
 @dataclass(frozen=True)
@@ -139,9 +140,14 @@ class Linear:
 
     @cached_property
     def root_variance(self) -> Array:
-        """The square root of each row's weight in a Newton step, kept clear of zero."""
+        """The square root of each row's weight in a Newton step.
+
+        The floor damps the step. Without it, cases that the direct links find very unlikely make
+        the step overshoot, and the nodes that would explain them are scored as harmful.
+        """
         p = sigmoid(self.log_odds)
-        return np.asarray(np.sqrt(np.maximum(p * (1 - p), 1e-4)))
+        variance = p * (1 - p)
+        return np.asarray(np.sqrt(np.maximum(variance, VARIANCE_FLOOR * variance.mean() + 1e-4)))
 
     @cached_property
     def weighted(self) -> Array:
