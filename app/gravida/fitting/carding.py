@@ -12,7 +12,7 @@ from gravida.fitting.figures import Figures
 from gravida.fitting.inputs import Selection, matrix
 from gravida.fitting.recipe import Description
 from gravida.scoring import metrics
-from gravida.scoring.card import Card, Data, InputSummary, Training
+from gravida.scoring.card import SMALLEST_GROUP, Card, Data, InputSummary, Training
 from gravida.scoring.document import Certainty, Input, Meaning
 
 INTENDED_USE = (
@@ -129,10 +129,15 @@ def _weak_spots(card: Card) -> Iterator[str]:
         if sensitivity and sensitivity.high < 0.85:
             yield f"{one.name}: the threshold flags only {sensitivity.value:.0%} of cases."
     off: dict[str, list[str]] = {"low": [], "high": []}
+    missed = []
     for one in card.by_subgroup:
         ratio = one.model.observed_over_expected
-        if ratio and (ratio.low > 1.1 or ratio.high < 0.9) and one.model.cases >= 10:
+        if ratio and (ratio.low > 1.1 or ratio.high < 0.9) and one.model.cases >= SMALLEST_GROUP:
             off["low" if ratio.value > 1 else "high"].append(f"{one.name} ({ratio.value:.2f})")
+        if (found := one.model.sensitivity) and found.high < 0.85:
+            missed.append(f"{one.name} ({found.value:.0%})")
+    if missed:
+        yield f"The threshold flags well under 90% of cases in: {'; '.join(missed)}."
     for way, groups in off.items():
         if groups:
             yield f"It reads too {way}, by observed over expected, for: {'; '.join(groups)}."

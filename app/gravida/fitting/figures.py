@@ -48,7 +48,16 @@ class Figures:
     def among(self, name: str, rows: Flags) -> Comparison | None:
         if len(np.unique(self.cohort.groups[rows])) < SMALLEST_GROUP:
             return None
-        return self._compare(name, self.whole, rows)
+        found = self._compare(name, self.whole, rows)
+        if min(found.model.cases, found.model.rows - found.model.cases) >= SMALLEST_GROUP:
+            return found
+        # With a handful of cases, the usual intervals of these are far too narrow.
+        blank = {"auc": None, "calibration_slope": None}
+        return Comparison(
+            name=name,
+            model=found.model.model_copy(update=blank),
+            logistic=found.logistic and found.logistic.model_copy(update=blank),
+        )
 
     def _compare(self, name: str, panel: Panel, rows: Flags | slice = slice(None)) -> Comparison:
         every = self.cohort.outcome
