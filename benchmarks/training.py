@@ -67,7 +67,7 @@ def ours(algorithm, data, and_predict=False, **settings):
 def peer(name, data, **settings):
     with tempfile.TemporaryDirectory() as folder:
         np.savez(file := Path(folder, "data.npz"), **data)
-        command = [PEERS / "bin/python", HERE / "training_peers.py", name, file]
+        command = [PEERS / "bin/python", "-I", HERE / "training_peers.py", name, file]
         output = subprocess.check_output([*command, json.dumps(settings)], text=True)
     return Run(*json.loads(output.splitlines()[-1]))
 
@@ -146,7 +146,7 @@ def kernel():
                 fitness = in_pieces(design.score_vectors, design.numbers_each, spread)
                 vectors = design.random_vectors(100)
                 seconds = best_time(lambda f=fitness, v=vectors: f(v)) / 100
-            # The hidden layer; half a product each for the Gram matrix and the leverages; factoring.
+            # The hidden layer, half a product each for the Gram matrix and leverages, the factors.
             p = n_hidden + 9
             rate = (2 * 9 * n_hidden * n_rows + 2 * p**2 * n_rows + 2 * p**3 / 3) / seconds / 1e9
             row(n_rows, n_hidden, f"{seconds * 1e6:,.0f}", f"{rate:.0f}", f"{rate / peak:.0%}")

@@ -92,9 +92,9 @@ class Production(Design):
         return 0.0, 1.0
 
     def subset_fitness(self, losses: Array, sizes: Array) -> Array:
-        # An input must gain as much as a useless one would by chance on the rows fitted.
+        # Schwarz's charge of log(n) for each input, on the scale of the Brier score.
         y = self.linear.rows.y
-        return np.asarray(losses + sizes * float(y.var()) / len(y))
+        return np.asarray(losses + sizes * float(y.var()) * np.log(len(y)) / len(y))
 
     def _finish(self, layers: Layers, penalty: float) -> Fitted:
         return PatternOutputs(self.problem, layers, penalty, self.max_pattern_inputs, self.spread)

@@ -133,4 +133,4 @@ class PublishedElm(Published):
         # A ridge the size of rounding error picks the shortest solution, as a pseudoinverse does.
         np.einsum("cff->cf", gram)[:] *= 1 + 1e-13
         weights = 4 * np.linalg.solve(gram, moments[:, :, None])[:, :, 0]
-        return np.append(weights, weights.sum(axis=1, keepdims=True) - 2, axis=1)
+        return np.column_stack([weights, weights.sum(axis=1) - 2])

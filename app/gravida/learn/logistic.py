@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtrs
@@ -40,7 +41,7 @@ def fit_logistic(
     Each Newton step is solved exactly under the constraints, and halved until it gains.
     """
 
-    def measure(weights: Array, curved: bool) -> tuple[float, Array, Array]:
+    def measure(weights: Array, curved: bool) -> tuple[Any, ...]:
         parts = spread(partial(_measure, weights.astype(np.float32), curved), blocks)
         loss, gradient, hessian = (sum(part) for part in zip(*parts, strict=True))
         return loss + penalty @ weights**2 / 2, gradient + penalty * weights, hessian

@@ -5,6 +5,8 @@ That step is a weighted ridge regression, so each row's leave-one-out prediction
 (Rad and Maleki, 2020), and the nodes earn credit only for what logistic regression misses.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.linalg.lapack import spotrf, strtri
 
@@ -79,7 +81,7 @@ def _solve(gram: Array, penalties: Array, moments: Array) -> tuple[Array, Array]
 
 
 def evidence_penalty(
-    linear: Linear, candidates: list[Layers], incumbent: float | None = None
+    linear: Linear, candidates: Sequence[Layers], incumbent: float | None = None
 ) -> float:
     """The ridge penalty on hidden nodes that the data make most likely (MacKay, 1992).
 
