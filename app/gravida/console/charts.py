@@ -1,17 +1,18 @@
 """The geometry of the charts. `templates/charts.html` draws them as SVG."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gravida.clinical.answer import Evidence
-from gravida.scoring.card import Curves
+from gravida.scoring.card import CalibrationPoint, Curves
 
 Point = tuple[float, float]
 
 LEFT, RIGHT, TOP, BOTTOM = 52, 306, 10, 200
 """The plot's edges, in a picture of 320 by 244."""
+PERCENT = "{:.0%}".format
 THRESHOLD_AT = 60
 """Every gauge has its threshold this far along, in percent, so that a column of them lines up."""
 
@@ -19,10 +20,13 @@ THRESHOLD_AT = 60
 class Axis(NamedTuple):
     title: str
     ticks: list[float]
-    spec: str = "g"
+    text: Callable[[float], str] = "{:,g}".format
+    span: Point | None = None
+    """Its ends, if they are not its first and last ticks."""
 
     def share(self, value: float) -> float:
-        return (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
+        low, high = self.span or (self.ticks[0], self.ticks[-1])
+        return (value - low) / (high - low)
 
 
 class Series(NamedTuple):
@@ -40,6 +44,7 @@ class Plot:
     series: list[Series]
     intervals: list[tuple[float, float, float, float]] = field(default_factory=list)
     """Dots with whiskers: across, value, low and high."""
+    bars: list[Point] = field(default_factory=list)
 
     def x(self, value: float) -> float:
         return round(LEFT + (RIGHT - LEFT) * self.across.share(value), 1)
@@ -74,21 +79,19 @@ def roc(model: Curves, logistic: Curves | None) -> Plot:
     ]
     return Plot(
         "ROC curve",
-        Axis("False positive rate", ticks(0, 1), ".0%"),
-        Axis("Sensitivity", ticks(0, 1), ".0%"),
+        Axis("False positive rate", ticks(0, 1), PERCENT),
+        Axis("Sensitivity", ticks(0, 1), PERCENT),
         [*series, Series("Chance", [(0, 0), (1, 1)], "guide")],
     )
 
 
-def calibration(model: Curves) -> Plot:
-    dots = [
-        (p.predicted, p.observed.value, p.observed.low, p.observed.high) for p in model.calibration
-    ]
+def calibration(points: Sequence[CalibrationPoint]) -> Plot:
+    dots = [(p.predicted, p.observed.value, p.observed.low, p.observed.high) for p in points]
     scale = ticks(0, min(max((max(dot) for dot in dots), default=1), 1), 0.01)
     return Plot(
         "Calibration",
-        Axis("Predicted risk", scale, ".0%"),
-        Axis("Observed", scale, ".0%"),
+        Axis("Predicted risk", scale, PERCENT),
+        Axis("Observed", scale, PERCENT),
         [
             Series("This model", [dot[:2] for dot in dots]),
             Series("Perfect", [(0, 0), (scale[-1], scale[-1])], "guide"),
@@ -106,7 +109,7 @@ def decision(model: Curves, logistic: Curves | None) -> Plot:
     widest, highest = (max((p[i] for s in series for p in s.points), default=1) for i in (0, 1))
     return Plot(
         "Decision curve",
-        Axis("Risk at which a test is worth it", ticks(0, widest, 0.01), ".0%"),
+        Axis("Risk at which a test is worth it", ticks(0, widest, 0.01), PERCENT),
         Axis("Net benefit", ticks(0, highest, 0.01)),
         series,
     )
@@ -118,6 +121,25 @@ def convergence(best: Sequence[float]) -> Plot:
         Axis("Generation", ticks(0, len(best) - 1, 1)),
         Axis("Best fitness (lower is better)", ticks(min(best), max(best), 1e-4)),
         [Series("Best so far", list(enumerate(best)))],
+    )
+
+
+def volume(series: Sequence[Any], interval: str) -> Plot:
+    """A bar for each period, which has a `start` and a `volume`."""
+
+    def day(place: float) -> str:
+        start = series[int(place)].start
+        return f"{start:%b %Y}" if interval == "month" else f"{start.day} {start:%b}"
+
+    count = len(series)
+    labelled = [float(place) for place in range(0, count, math.ceil(count / 4))]
+    margin = max(0.5, (8 - count) / 2)
+    return Plot(
+        f"Answers each {interval}",
+        Axis("", labelled, day, (-margin, count - 1 + margin)),
+        Axis("", ticks(0, max(one.volume for one in series), 1), "{:,.0f}".format),
+        [],
+        bars=[(place, one.volume) for place, one in enumerate(series)],
     )
 
 

@@ -10,12 +10,36 @@ from fastapi.staticfiles import StaticFiles
 from gravida.console import pages
 from gravida.console.sessions import Sessions
 from gravida.console.settings import ConsoleSettings
-from gravida.console.views import access, assess, history, models, sign_in
+from gravida.console.views import (
+    access,
+    assess,
+    batch,
+    history,
+    jobs,
+    laboratories,
+    models,
+    monitoring,
+    retrain,
+    review,
+    sign_in,
+)
 from gravida.console.visits import SESSION_COOKIE
 from gravida.errors import GravidaError, Unauthenticated
 from gravida.predictions import follow_up
 
-VIEWS = (sign_in, assess, history, models, access)
+VIEWS = (
+    sign_in,
+    assess,
+    batch,
+    review,
+    history,
+    models,
+    retrain,
+    jobs,
+    monitoring,
+    laboratories,
+    access,
+)
 
 
 def install(app: FastAPI) -> None:

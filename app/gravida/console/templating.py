@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from gravida.clinical import reading, wording
 from gravida.clinical.answer import ACTION_LABELS, FINDING_LABELS
-from gravida.clinical.fields import FIELDS, label, phrase
+from gravida.clinical.fields import FIELDS, TABLE_FIELDS, label, phrase
 from gravida.clinical.guidelines import GUIDELINES
 from gravida.console import charts
 from gravida.console.patient_form import weeks_as_text
@@ -59,14 +59,13 @@ def given(value: Any, name: str) -> str:
         return "Yes" if value else "No"
     if isinstance(value, str):
         return value
-    if isinstance(value, dict):
-        return f"{value.get('comparator') or ''}{value['value']:g} {value['unit']}".replace(
-            " %", "%"
-        )
-    if name == "gestational_weeks":
-        return f"{weeks_as_text(value)[:5]} weeks"
     field = FIELDS.get("random_glucose" if name == "glucose" else name)
-    return f"{round(value, 2):g} {field.units[0].name if field and field.units else ''}".strip()
+    if isinstance(value, dict):
+        number, unit = f"{value.get('comparator') or ''}{value['value']:g}", value["unit"]
+    else:
+        number = weeks_as_text(value)[:5] if name == "gestational_weeks" else f"{value:g}"
+        unit = field.units[0].name if field and field.units else ""
+    return number + unit if unit in ("", "%") else f"{number} {unit}"
 
 
 def _stamp() -> str:
@@ -89,6 +88,7 @@ environment.filters |= {
 environment.globals |= {
     "ACTIONS": ACTION_LABELS,
     "CRITICALLY_LOW": reading.CRITICALLY_LOW,
+    "COLUMNS": FIELDS | TABLE_FIELDS,
     "FINDINGS": FINDING_LABELS,
     "FIELDS": FIELDS,
     "GUIDELINES": GUIDELINES,

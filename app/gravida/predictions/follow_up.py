@@ -23,7 +23,7 @@ from gravida.web.bodies import Body, Db, Name
 
 TESTS = ("ogtt", "confirm")
 """The actions that advise a test."""
-MOST_EXAMINED = 2000
+MOST_EXAMINED = 1500
 """One call looks at no more advice than this, so its time does not grow with the log."""
 CHUNK = 250
 

@@ -1,6 +1,7 @@
 // Every page works without this script, except that a chosen file is not kept between steps.
 
 const say = (text) => { document.querySelector("#status").textContent = text; };
+const mention = (text) => { say(text); setTimeout(say, 3000, ""); };
 
 function localiseTimes() {
   const format = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "short" });
@@ -53,17 +54,18 @@ async function sendWithFile(form, action) {
 }
 
 async function watchProgress() {
+  if (!document.querySelector("#changing[data-running]")) return;
   while (document.querySelector("#changing[data-running]")) {
     await new Promise((resume) => setTimeout(resume, 1000));
     await fetch(location.pathname).then(swap, () => {});
   }
+  mention(document.querySelector("#changing").dataset.status);
 }
 
 async function copy(source) {
   try {
     await navigator.clipboard.writeText(source.textContent);
-    say("Copied.");
-    setTimeout(say, 2500, "");
+    mention("Copied.");
   } catch {
     // Browsers give the clipboard only to HTTPS and local pages.
     source.closest("details")?.setAttribute("open", "");

@@ -1,0 +1,58 @@
+"""Using the console without a browser, for tests and the benchmark."""
+
+import re
+import secrets
+
+MARKUP = "'\"><b id=injected>x</b>"
+UNITS = {"glucose_unit": "mg/dL", "hba1c_unit": "%", "body_unit": "cm, kg"}
+
+
+def token_in(response):
+    return re.search(r'name="token" value="(\w+)"', response.text)[1]
+
+
+class Person:
+    """Someone who has signed in. Like a browser, they keep cookies and follow redirects."""
+
+    def __init__(self, server, key):
+        self.http = server.with_key(None)
+        self.http.follow_redirects = True
+        self.get = self.http.get
+        self.token = token_in(self.get("/"))
+        self.arrival = self.post("/console/sign-in", key=key)
+        self.token = token_in(self.arrival)
+
+    def post(self, path, file=None, **boxes):
+        files = file and {"file": file}
+        return self.http.post(path, data={"token": self.token} | boxes, files=files)
+
+    def assess(self, **boxes):
+        return self.post("/console/assess", **UNITS | boxes)
+
+
+def oru(patient, fasting, code="1558-6", sender="LAB"):
+    """A laboratory's message with one fasting glucose in mg/dL, of a simulated patient."""
+    moment, order = "20260301080000", secrets.token_hex(6)
+    return "\r".join(
+        [
+            f"MSH|^~\\&|{sender}|GENERAL|GRAVIDA|GENERAL|{moment}||ORU^R01|{order}|P|2.5.1",
+            f"PID|1||{patient}||Example^Ada||19600101|F",
+            f"OBR|1||{order}|{code}^Fasting glucose|||{moment}{'|' * 18}F",
+            f"OBX|1|NM|{code}^Fasting glucose||{fasting}|mg/dL|||||F|||{moment}",
+        ]
+    )
+
+
+def tab_to(page, control):
+    """Reach a control with the Tab key alone."""
+    control.wait_for()
+    for _ in range(150):
+        if control.evaluate("node => node === document.activeElement"):
+            return
+        page.keyboard.press("Tab")
+    raise AssertionError(f"the keyboard cannot reach {control}")
+
+
+def sheets(page):
+    """How many sheets of A4 the page prints on."""
+    return len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="A4")))
