@@ -237,7 +237,15 @@ def test_what_is_not_a_message_is_refused(data, error):
         read_file(data)
 
 
-@pytest.mark.parametrize("segments", [["NTE|1"] * 20_000, [obx(FASTING, 90)] * 201])
+@pytest.mark.parametrize(
+    "segments",
+    [
+        ["NTE|1"] * 20_000,
+        [obx(FASTING, 90)] * 201,
+        [pid("2"), obr("B"), obx(FASTING, 90)] * 2001,
+        [f"{obr(number)}\r{obx(FASTING, 90)}" for number in range(51)],
+    ],
+)
 def test_limits_on_one_message(segments):
     with pytest.raises(Refusal, match="over the limit"):
         read(message(pid("1"), obr("A"), *segments))

@@ -10,10 +10,9 @@ from gravida.clinical import loinc
 from gravida.clinical.fields import FIELDS
 from gravida.clinical.patient import weeks_from_text
 from gravida.interop.hl7.profile import DATES, FRACTION, IGNORE, Profile, is_unit_of, measure_of
-from gravida.interop.hl7.wire import Segment, echo, part, read_time
+from gravida.interop.hl7.wire import MAX_FIELD, Segment, echo, part, read_time
 
 MAX_NAME = 200
-MAX_FIELD = 1000
 
 _LOINC_SYSTEMS = ("LN", "LOINC", "2.16.840.1.113883.6.1", "HTTP://LOINC.ORG")
 _FLAGS = {"Y": True, "YES": True, "TRUE": True, "N": False, "NO": False, "FALSE": False}

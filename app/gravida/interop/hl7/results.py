@@ -9,12 +9,14 @@ from typing import Literal, NamedTuple
 from gravida.clinical.patient import check_value
 from gravida.errors import Invalid
 from gravida.interop.hl7.codes import Codebook, Unread, as_name, read_value
-from gravida.interop.hl7.wire import Message, Refusal, Segment, echo, part, read_time
+from gravida.interop.hl7.wire import MAX_FIELD, Message, Refusal, Segment, echo, part, read_time
 from gravida.interop.observed import Observed, Person
 
 MAX_RESULTS = 200
 """Of the results that Gravida reads, the most for one patient in a message, or in one order."""
-MAX_ECHO = 1000
+MAX_MESSAGE_RESULTS = 2000
+MAX_ORDERS = 50
+"""Of orders with such results, the most for one patient in a message."""
 
 _STATUSES = {
     "F": "final",
@@ -102,6 +104,7 @@ class Oru:
         self._codebook, self._profile = codebook, codebook.profile
         self._control_id = as_name(message.header.text(10))
         self._zone: tzinfo = (self.sent and self.sent.tzinfo) or UTC
+        self._result_count = 0
         self._read(message.segments(self._profile.charset))
 
     def _read(self, lines: list[str]) -> None:
@@ -164,6 +167,7 @@ class Oru:
         header, pid = self._header, subject.pid
         id = digest(self._sender_id, header.text(11), subject.identity, kind, key)
         if id not in subject.reports:
+            _within(len(subject.reports) + 1, MAX_ORDERS, "orders for one patient")
             obr[2:4] = obr[2] or orc[2], obr[3] or orc[3]
             heading = Heading(
                 "MSH|^~\\&|" + _keep(header, 3, (3, 4, 5, 6, 11, 12)),
@@ -180,9 +184,9 @@ class Oru:
             self.unread += [unread] if unread else []
             return
         group.subject.result_count += 1
-        if group.subject.result_count > MAX_RESULTS:
-            text = f"One patient has over the limit of {MAX_RESULTS} results that Gravida reads."
-            raise Refusal(207, text, "OBX", 0, place)
+        self._result_count += 1
+        _within(group.subject.result_count, MAX_RESULTS, "results for one patient")
+        _within(self._result_count, MAX_MESSAGE_RESULTS, "results")
         value, comparator, unit = read_value(obx, meaning.field, meaning.unit)
         if unread and value is not None and unit == meaning.unit:
             self.unread.append(unread)
@@ -215,9 +219,15 @@ class Oru:
         report.results.append(Result(meaning.code, sub_id, group.panel, observed, confirms))
 
 
+def _within(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        text = f"Of what Gravida reads, the message is over the limit of {limit} {what}: split it."
+        raise Refusal(207, text)
+
+
 def _keep(segment: Segment, first: int, kept: tuple[int, ...]) -> str:
     numbers = range(first, kept[-1] + 1)
-    return echo("|".join([segment[n][:MAX_ECHO] if n in kept else "" for n in numbers]))
+    return echo("|".join([segment[n][:MAX_FIELD] if n in kept else "" for n in numbers]))
 
 
 def _identify(pid: Segment, own_authority: str | None) -> tuple[str, str]:

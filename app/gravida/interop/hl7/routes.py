@@ -60,7 +60,7 @@ def install(app: FastAPI) -> None:
     settings, state = Hl7Settings(), app.state
     intake = state.hl7 = Intake(state.database, state.predictor)
     app.include_router(router)
-    state.holders = [*getattr(state, "holders", ()), *archive.HOLDERS]
+    state.holders += archive.HOLDERS
     # Services stop in reverse, so the courier outlasts the listener.
     state.services.append(lambda _: Courier(settings, state.database).running())
     if settings.mllp_port:

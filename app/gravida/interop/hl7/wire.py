@@ -12,6 +12,8 @@ from gravida.errors import Malformed, TooLarge
 MAX_MESSAGES = 50_000
 MAX_SEGMENTS = 20_000
 MAX_HEADER_BYTES = 10_000
+MAX_FIELD = 1000
+"""Codes, numbers and names are shorter than this. Only so much of a field is looked at."""
 LAST_FIELD = 25
 """The highest field of any segment that is read."""
 DELIMITERS = "|^~\\&"
@@ -63,7 +65,7 @@ class Segment(list[str]):
 
 
 def part(field: str, component: int = 1) -> str:
-    parts = field.split("^", component)
+    parts = field[:MAX_FIELD].split("^", component)
     text = parts[component - 1].strip() if component <= len(parts) else ""
     return "" if text == '""' else unescape(text) if "\\" in text else text
 
