@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+from unicodedata import normalize
 
 import orjson
 
@@ -75,7 +76,9 @@ def _cells(row: Sequence[Any]) -> list[object]:
 
 
 def _as_text(cell: str) -> str:
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    """Normalising brings in the full-width signs, which also start a formula in some locales."""
+    risky = normalize("NFKC", cell).lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if risky else cell
 
 
 def _csv(rows: Iterable[Iterable[object]]) -> str:

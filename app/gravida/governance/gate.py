@@ -143,8 +143,8 @@ def _rival(
         reason = "there is no other active version that works"
     elif not same_outcome(candidate.document.meaning, active.document.meaning):
         reason = "the active version predicts another outcome"
-    elif cohort and (active.knows(cohort) or candidate.knows(cohort)):
-        reason = "one of the two was trained elsewhere on this same data, which flatters it"
+    elif cohort and active.knows(cohort):
+        reason = "the active version was trained elsewhere on this same data, which flatters it"
     elif not cohort and candidate.info.origin == "bundled":
         reason = "a bundled version's data is not here; name a dataset to compare on"
     else:
@@ -164,6 +164,8 @@ def _measure(
     found.candidate = metrics.performance(outcome, risks, candidate.document.threshold, prevalence)
     cases, others = (len(np.unique(cohort.groups[rows])) for rows in (outcome, ~outcome))
     found.refusals += _faults(found.candidate, cases, others)
+    if candidate.knows(cohort):
+        found.notes.append("It was trained elsewhere on this same data, so its figures flatter it.")
     if rival is None:
         return
     theirs = rival.risks(cohort)
