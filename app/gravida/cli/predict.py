@@ -33,42 +33,36 @@ def predict(
     Needs no server and logs nothing. A row that cannot be read has its reason under `error`.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    import gc
-
     from rich.console import Console
     from rich.progress import Progress
 
-    from gravida.clinical.assess import assess
     from gravida.clinical.guidelines import find_guideline
-    from gravida.clinical.patient import Patient
     from gravida.settings import Settings
     from gravida.tables import output
+    from gravida.tables.bulk import answer_table, collect_rarely
     from gravida.tables.scoring import read_patients
 
     settings = Settings()
-    rules = find_guideline(guideline or settings.guideline, settings.screen_threshold)
+    rules = (guideline or settings.guideline, settings.screen_threshold)
+    find_guideline(*rules)
     mapping = Mapping.of(column=column, unit=unit, set=set_, ignore=ignore, require=require)
     models = _models(settings, model, version)
-    # Rows make many objects and no cycles: collecting as often as usual would only cost time.
-    gc.freeze()
-    gc.set_threshold(200_000)
+    collect_rarely()
 
     console = Console(stderr=True)
     hidden = sys.stdout.isatty()  # The rows themselves show the progress.
     errors = critical = 0
+    error_at, critical_at = map(list(output.RESULT_COLUMNS).index, ("error", "critical"))
     with Progress(console=console, redirect_stdout=False, disable=hidden) as progress:
         task = progress.add_task("Reading", total=None)
         patients = read_patients(table.read_file(file), mapping, models)
         progress.update(task, description="Assessing", total=len(patients))
         sys.stdout.buffer.write(output.csv_header(patients))
-        for places, rows in patients.row_batches():
-            answers = assess([row for row in rows if isinstance(row, Patient)], models, rules)
-            errors += len(rows) - len(answers)
-            critical += sum(answer["critical"] for answer in answers)
-            answer = iter(answers)
-            results = [next(answer) if isinstance(row, Patient) else row for row in rows]
-            sys.stdout.buffer.write(output.csv_rows(patients, places, results))
-            progress.advance(task, len(rows))
+        for places, answers in answer_table(patients, models, rules):
+            sys.stdout.buffer.write(output.csv_rows(patients, places, answers))
+            errors += sum(cells[error_at] is not None for cells in answers)
+            critical += sum(cells[critical_at] is True for cells in answers)
+            progress.advance(task, len(answers))
         progress.update(task, completed=len(patients))
     table.print_report(patients.report)
     if errors:

@@ -168,7 +168,10 @@ FIELDS = {
             2.5,
             20,
             bare=(-inf, 20),
-            aliases=_split("a1c, hgba1c, hemoglobin a1c, glycated hemoglobin, glycohemoglobin"),
+            aliases=_split(
+                "a1c, hgba1c, hemoglobin a1c, hemoglobin a1c hba1c, glycated hemoglobin, "
+                "glycohemoglobin"
+            ),
         ),
         _measured(
             "insulin_2h", "2-hour insulin", (u.MICRO_UNITS_ML, u.PMOL_L), 0, 5000, "insulin 120 min"

@@ -42,13 +42,11 @@ _SUMMARY = [datasets.c[name] for name in Summary.model_fields]
 
 
 def add(connection: sa.Connection, actor: trail.Actor, cohort: Cohort) -> Dataset:
-    content = _content(cohort)
-    label = {"id": str(uuid.uuid4()), "name": cohort.name, "sha256": cohort.sha256}
+    id, content = str(uuid.uuid4()), _content(cohort)
+    label = {"id": id, "name": cohort.name, "sha256": cohort.sha256}
     row = content | label | {"created_at": now(), "created_by": actor.name}
     connection.execute(datasets.insert(), row)
-    trail.record(
-        connection, actor, "dataset.added", row["id"], rows=len(cohort), sha256=cohort.sha256
-    )
+    trail.record(connection, actor, "dataset.added", id, rows=len(cohort), sha256=cohort.sha256)
     return Dataset.model_validate(row | {"report": cohort.report})
 
 

@@ -72,8 +72,8 @@ def _sort_the_rest(plan: Plan) -> None:
         elif headers.names_a_subgroup(header):
             column.subgroup = SUBGROUP + header.casefold()
             column.note = "The card is broken down by it. It is never an input."
-        elif why := _no_input(plan, column):
-            column.note = why
+        elif reason := _no_input(plan, column):
+            column.note = reason
         else:
             column.reader = Reader(field_named(EXTRA + header[:100].strip()))
             column.note = "The site's own input: ignore it unless it is known before the test."
@@ -120,7 +120,7 @@ def _sex_of_the_baby(plan: Plan) -> None:
         male = _where(column, "male")
         signs = [_where(other) for other in plan.reading(*_OF_A_MOTHER)]
         mothers = int(pl.select(male & pl.any_horizontal(signs)).sum().item()) if signs else 0
-        if mothers >= max(2, len(male) / 5, 0.8 * male.sum()):
+        if mothers >= max(2, len(male) / 5, 0.8 * int(male.sum())):
             why = "Many rows with a pregnancy say male, so it is taken to be the baby's."
             _leave_and_warn(plan, column, why, "sex")
 

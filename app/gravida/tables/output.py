@@ -11,6 +11,8 @@ from gravida.errors import GravidaError
 from gravida.tables.scoring import PatientTable
 
 Result = Assessment | GravidaError
+Cells = tuple[Any, ...]
+"""A value for each of `RESULT_COLUMNS`."""
 
 RESULT_COLUMNS = {
     "finding": pl.String,
@@ -36,25 +38,22 @@ _HARMLESS = r"^\s*([+-]?[\d.,]*([eE][+-]?\d+)?|-+)\s*$"
 
 def to_csv(table: PatientTable, results: Sequence[Result]) -> bytes:
     """`results` are for the rows that `table.rows()` returned."""
-    logged = _logged(results)
-    return csv_header(table, logged) + csv_rows(table, table.places, results, logged)
+    return csv_header(table, _logged(results)) + _csv(_whole(table, results))
 
 
 def csv_header(table: PatientTable, logged: bool = False) -> bytes:
     return _csv(pl.DataFrame([_headers(table, logged)], orient="row"))
 
 
-def csv_rows(
-    table: PatientTable, places: Sequence[int], results: Sequence[Result], logged: bool = False
-) -> bytes:
-    return _csv(_frame(table, places, results, logged))
+def csv_rows(table: PatientTable, places: Sequence[int], answers: Sequence[Cells]) -> bytes:
+    return _csv(_frame(table, places, answers))
 
 
 def to_xlsx(table: PatientTable, results: Sequence[Result]) -> bytes:
     from xlsxwriter import Workbook
 
     logged, file = _logged(results), io.BytesIO()
-    frame = _frame(table, table.places, results, logged)
+    frame = _whole(table, results)
     readers = {c.place: c.reader for c in table.plan.read() if c.name != "patient_id"}
     options = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
     with Workbook(file, options) as book:
@@ -83,9 +82,13 @@ def _headers(table: PatientTable, logged: bool) -> list[str]:
     return [*own, *added]
 
 
-def _frame(
-    table: PatientTable, places: Sequence[int], results: Sequence[Result], logged: bool
-) -> pl.DataFrame:
+def _whole(table: PatientTable, results: Sequence[Result]) -> pl.DataFrame:
+    frame = _frame(table, table.places, list(map(result_cells, results)))
+    ids = [result.get("id") if isinstance(result, dict) else None for result in results]
+    return frame.with_columns(pl.Series(LOGGED_ID, ids, pl.String)) if _logged(results) else frame
+
+
+def _frame(table: PatientTable, places: Sequence[int], answers: Sequence[Cells]) -> pl.DataFrame:
     sheet = table.sheet
     first, count = (places[0], places[-1] - places[0] + 1) if places else (0, 0)
     own = sheet.cells.slice(first, count).select(map(str, range(len(sheet.headers))))
@@ -97,18 +100,15 @@ def _frame(
         if column.place is not None and column.reader and column.reader.marks == ","
     }
     own = own.with_columns(pl.col(with_commas).str.replace(r"^([^.,]*\d),(\d[^.,]*)$", "$1.$2"))
-    columns = list(zip(*map(_cells, results), strict=True)) or [()] * len(RESULT_COLUMNS)
+    columns = list(zip(*answers, strict=True)) or [()] * len(RESULT_COLUMNS)
     added = [
         pl.Series(name, cells, kind)
         for (name, kind), cells in zip(RESULT_COLUMNS.items(), columns, strict=True)
     ]
-    if logged:
-        ids = [result.get("id") if isinstance(result, dict) else None for result in results]
-        added.append(pl.Series(LOGGED_ID, ids, pl.String))
     return own.hstack(added).with_columns(pl.col(pl.String).replace("", None))
 
 
-def _cells(result: Result) -> tuple[Any, ...]:
+def result_cells(result: Result) -> Cells:
     if isinstance(result, GravidaError):
         return tuple(str(result) if name == "error" else None for name in RESULT_COLUMNS)
     diagnosis, risk, notices = result["diagnosis"], result["risk"] or _NO_RISK, result["notices"]

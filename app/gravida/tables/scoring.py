@@ -1,19 +1,19 @@
 """A table of patients to assess. A row that cannot be read gets an error, and spoils no other."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 from gravida.clinical.assess import Models
 from gravida.clinical.fields import EXTRA
 from gravida.clinical.patient import Patient, parse_patient
 from gravida.errors import Invalid
-from gravida.tables.cells import MISSING
 from gravida.tables.limits import MAX_ROWS
 from gravida.tables.mapping import Mapping
 from gravida.tables.report import Report
 from gravida.tables.table import Batch, Problem, Table
 
 Row = Patient | Invalid
+T = TypeVar("T")
 
 
 class PatientTable(Table):
@@ -23,38 +23,37 @@ class PatientTable(Table):
     def rows(self) -> list[Row]:
         """Every row, in order, but for those that lack a required field."""
         self.places, rows = [], []
-        for places, batch in self.row_batches():
+        for batch in self.batches():
+            places, kept = self.keep(batch, rows_of(batch))
             self.places += places
-            rows += batch
+            rows += kept
         return rows
 
-    def row_batches(self) -> Iterator[tuple[list[int], list[Row]]]:
-        """The same in batches, each with its rows' places in the sheet's cells."""
-        for batch in self.batches():
-            rows = [
-                _refusal(batch.problems[index]) if index in batch.problems else _patient(given)
-                for index, given in enumerate(batch.given)
-            ]
-            self._tell_of_missed_results(batch, rows)
-            kept = self._complete(batch, rows) if self.required else range(len(rows))
-            yield [batch.start + index for index in kept], [rows[index] for index in kept]
-
-    def _complete(self, batch: Batch, rows: list[Row]) -> list[int]:
-        kept = []
+    def keep(self, batch: Batch, rows: Sequence[T | str]) -> tuple[list[int], list[T]]:
+        """The rows that stay, and their places. Text in place of a row is why it is dropped."""
+        places, kept = [], []
         for index, row in enumerate(rows):
-            if isinstance(row, Patient) and (why := self.lacks(row.values, batch.given[index])):
-                self.drop(batch.numbers[index], why)
+            if isinstance(row, str):
+                self.drop(batch.numbers[index], row)
             else:
-                kept.append(index)
-        return kept
+                places.append(batch.start + index)
+                kept.append(row)
+        return places, kept
 
-    def _tell_of_missed_results(self, batch: Batch, rows: list[Row]) -> None:
-        for column in self.plan.columns:
-            if column.missed:
-                text = f"The column {column.header!r} was not read. {column.note}"
-                for row, cell in zip(rows, column.texts.slice(batch.start, len(rows)), strict=True):
-                    if isinstance(row, Patient) and cell.strip().casefold() not in MISSING:
-                        row.notices.append({"code": "column_not_read", "text": text})
+
+def rows_of(batch: Batch) -> list[Row | str]:
+    """Each row's patient, or its error, or why it is dropped."""
+    rows: list[Row | str] = [
+        _refusal(batch.problems[index]) if index in batch.problems else _patient(given)
+        for index, given in enumerate(batch.given)
+    ]
+    for index, notice in batch.notices:
+        if isinstance(row := rows[index], Patient):
+            row.notices.append(notice)
+    for index, row in enumerate(rows if batch.required else ()):
+        if isinstance(row, Patient):
+            rows[index] = batch.lacks(index, row.values) or row
+    return rows
 
 
 def read_patients(

@@ -24,7 +24,7 @@ FAULT = "fault"
 _SEPARATORS = {",": "csv", ";": "csv", "\t": "tsv", "|": "csv"}
 _BATCH_CELLS = 200_000
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
-_SUMMARY = r"(?i)^\s*((grand |sub)?totals?|sum|mean|average|median)\s*:?\s*$"
+_TOTAL = r"(?i)^\s*((grand |sub)?totals?|sum|mean|median)\s*:?\s*$"
 
 
 @dataclass
@@ -66,9 +66,11 @@ def read_sheet(data: bytes, named: Collection[str], max_rows: int) -> Sheet:
 
 
 def _decode(data: bytes) -> io.TextIOWrapper:
-    match = from_bytes(
+    matches = from_bytes(
         data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, preemptive_behaviour=False
-    ).best()
+    )
+    # The library ranks by how usual the letters look, which would garble a rare name.
+    match = min(matches, key=lambda one: one.encoding != "utf_8", default=None)
     if match is None:
         raise Malformed("The file is not text in a known encoding: save it as CSV UTF-8, or xlsx.")
     encoding = match.encoding.replace("utf_8", "utf_8_sig")
@@ -119,6 +121,8 @@ def _gather(records: Iterator[list[str]], top: Top, usual: int, max_rows: int) -
                         f"The row has {len(row)} cells but the header has {width}. Put quotes "
                         "round any value that holds the separator, such as a decimal comma."
                     )
+                elif len(row) == 1 and width > 2 and row[0].strip():
+                    faults[index] = "The line has no separator, so it is a note and not a row."
                 batch[index] = row[:width] + [""] * (width - len(row))
         frames.append(_frame(batch, width, seen, faults))
         seen += len(batch)
@@ -222,12 +226,12 @@ def _as_text(value: Any) -> str:
 
 
 def _trim(sheet: Sheet) -> None:
-    """Take out empty rows, repeats of the header, and columns with neither name nor value."""
+    """Take out empty or ruled rows, repeats of the header, and columns with neither name nor value."""
     if not sheet.headers:
         raise Invalid("The file has no columns. Write one JSON object on each line.")
     cells = sheet.cells
     texts = [pl.col(str(place)) for place in range(len(sheet.headers))]
-    filled = [text.str.contains(r"\S") for text in texts]
+    filled = [text.str.contains(r"[^\s-]") for text in texts]
     empty = cells.select(~pl.any_horizontal(*filled, pl.col(FAULT).is_not_null())).to_series()
     same = (
         text.str.strip_chars(" \ufeff") == header.strip()
@@ -243,8 +247,8 @@ def _trim(sheet: Sheet) -> None:
     kept = [place for place, name in enumerate(sheet.headers) if name.strip() or has_values[place]]
     if not kept:
         raise Malformed("The file is empty, or is not a table. Send CSV, TSV, xlsx or JSON Lines.")
-    at_foot = pl.int_range(pl.len()) >= pl.len() - 5
-    fault = pl.when(at_foot & texts[kept[0]].str.contains(_SUMMARY))
+    at_foot = pl.int_range(pl.len()) + 5 >= pl.len()
+    fault = pl.when(at_foot & texts[kept[0]].str.contains(_TOTAL))
     sheet.headers = [sheet.headers[place] for place in kept]
     sheet.cells = cells.select(
         *(texts[old].alias(str(new)) for new, old in enumerate(kept)),

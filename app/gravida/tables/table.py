@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from gravida.clinical.answer import Notice
 from gravida.clinical.fields import EXTRA, GLUCOSE, TABLE_FIELDS
 from gravida.errors import Invalid
-from gravida.tables.cells import Unusable
+from gravida.tables.cells import MISSING, Unusable
 from gravida.tables.doubts import examine
 from gravida.tables.headers import squash
 from gravida.tables.mapping import Mapping
@@ -36,6 +37,16 @@ class Batch:
     """Each row's usable cells."""
     problems: dict[int, list[Problem]]
     """By place in the batch. One with no field is about the whole row."""
+    required: list[str]
+    notices: list[tuple[int, Notice]]
+    """For the rows that have a result in a column that was not read."""
+
+    def lacks(self, index: int, values: dict[str, Any]) -> str | None:
+        """Why a row is to be dropped, if it lacks a required field."""
+        for name in self.required:
+            if name not in (self.given[index] if name in TABLE_FIELDS else values):
+                return f"It has no {name}, which is required."
+        return None
 
 
 class Table:
@@ -122,7 +133,10 @@ class Table:
                 {name: value for name, value in zip(names, row) if value is not None}  # noqa: B905
                 for row in zip(*values, strict=True)
             ]
-            batch = Batch(start, cells[ROW].to_list(), given, _faults(cells))
+            notices = list(self._missed_results(start))
+            batch = Batch(
+                start, cells[ROW].to_list(), given, _faults(cells), self.required, notices
+            )
             for column, name, raw, read in zip(columns, names, texts, values, strict=True):
                 if Unusable in set(map(type, read)):
                     self._set_aside(batch, column.header, name, raw, read)
@@ -166,12 +180,13 @@ class Table:
                     f"--column {name}=HEADER."
                 )
 
-    def lacks(self, values: dict[str, Any], given: dict[str, Any]) -> str | None:
-        """Why a row is to be dropped, if it lacks a required field."""
-        for name in self.required:
-            if name not in (given if name in TABLE_FIELDS else values):
-                return f"It has no {name}, which is required."
-        return None
+    def _missed_results(self, start: int) -> Iterator[tuple[int, Notice]]:
+        for column in self.plan.columns:
+            if column.missed:
+                text = f"The column {column.header!r} was not read. {column.note}"
+                for index, cell in enumerate(column.texts.slice(start, BATCH_ROWS)):
+                    if cell.strip().casefold() not in MISSING:
+                        yield index, {"code": "column_not_read", "text": text}
 
 
 def _faults(cells: pl.DataFrame) -> dict[int, list[Problem]]:

@@ -94,7 +94,7 @@ def _values(table: Table, batch: Batch, index: int) -> dict[str, Any] | str:
         header = next((column.header for column in table.plan.reading(name)), name)
         reason = "A bound is not a measurement to learn from."
         table.note_unusable(number, header, f"{comparator}{value:g}", reason, given)
-    return table.lacks(values, given) or values
+    return batch.lacks(index, values) or values
 
 
 def _labels(texts: list[str]) -> Texts:
