@@ -70,6 +70,11 @@ def test_filler_is_skipped_and_the_connection_stays_open(line):
         assert ack_code(line.ask(fasting())) == "AA"
 
 
+def test_http_at_the_mllp_port_is_hung_up_on(lab, line):
+    line.socket.sendall(b"POST / HTTP/1.1\r\n\r\n" + frame(lab.results(obx(FASTING, 130))))
+    assert (line.read(), lab.logged()) == (None, [])
+
+
 def test_a_sender_that_stops_writing_still_gets_its_ack(line):
     line.socket.sendall(frame(fasting()))
     line.socket.shutdown(socket.SHUT_WR)

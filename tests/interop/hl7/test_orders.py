@@ -180,6 +180,14 @@ def test_a_critical_value_that_cannot_be_used_still_reaches_a_clinician(lab):
     assert "would be critical" in rows(reply)["READING"][0]
 
 
+def test_a_reading_says_when_part_of_its_order_was_not_read(lab):
+    assert "were not read" in lab.send(obx("2H", 250), obx(FASTING, 80))
+    lab.server.admin.post(f"{lab.url}/codes", json={"code": "2H", "field": "glucose_2h"})
+    lab.server.admin.post(f"{lab.url}/reprocess")
+    [live] = [one for one in lab.logged() if one["live"]]
+    assert (live["inputs"]["glucose_2h"], "were not read" in str(live)) == (250, False)
+
+
 def test_a_held_result_that_was_cancelled_meanwhile_is_never_read(lab):
     lab.send(obx("FBS", 130))
     lab.post(message(pid(lab.patient), obr(lab.order, status="X"), sender=lab.name))

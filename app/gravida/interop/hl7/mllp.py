@@ -4,6 +4,7 @@ import asyncio
 import ipaddress
 import logging
 import os
+import re
 import socket
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -26,6 +27,9 @@ DRAIN_SECONDS = 5
 """How long a frame that has begun may still take once the server is told to stop."""
 
 Receive = Callable[[Sequence[Message], Actor], Awaitable[list[Receipt]]]
+
+# A web page can make a browser post a frame to a port on loopback.
+_HTTP = re.compile(rb"(?:GET|POST|PUT|HEAD|OPTIONS) /")
 
 logger = logging.getLogger("gravida")
 
@@ -172,9 +176,9 @@ class Listener:
                     data = await reader.read(READ_BYTES)
                 finally:
                     del self._waits[wait]
-            if not data:
-                return
             was_inside = frames.inside_frame
+            if not data or (not was_inside and _HTTP.match(data)):
+                return
             if found := frames.feed(data):
                 replies = await self._answer(found, caller)
                 async with asyncio.timeout(settings.mllp_frame_timeout):

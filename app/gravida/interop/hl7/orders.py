@@ -62,6 +62,8 @@ class Order:
     borrowers: list[str] = field(default_factory=list)
     cancelled: dict[str, Stamp] = field(default_factory=dict)
     """When each panel was cancelled, since a held message may be read only after that."""
+    partly_read: set[str] = field(default_factory=set)
+    """The messages in which it has results whose codes are not mapped."""
     basis: str = ""
     """A digest of what the present reading was made from."""
 
@@ -78,6 +80,10 @@ class Order:
                 incoming[key].results.insert(0, result)
             else:
                 incoming[key].results.append(result)
+        if report.partly_read and not lender:
+            self.partly_read.add(stamp.message_id)
+        elif not lender:
+            self.partly_read.discard(stamp.message_id)
         current = [self._put(slot) for slot in incoming.values()]
         for panel in (lender + panel for panel in report.cancelled):
             self.cancelled[panel] = max(stamp, self.cancelled.get(panel, stamp))
@@ -125,7 +131,11 @@ class Order:
         standing = [one for one in tests if one.status in (*_STANDING, "preliminary")] or tests
         day = max((one.time.date() for one in standing if one.time), default=self.day)
         defaults = Defaults(profile.usual_load, profile.pregnant, profile.accept_preliminary)
-        return select(self.person, observed, day, defaults, guideline)
+        patient = select(self.person, observed, day, defaults, guideline)
+        if self.partly_read:
+            text = "Other results of this order were not read, as their codes are not mapped."
+            patient.notices.append({"code": "unmapped_results", "text": text})
+        return patient
 
     def lend_to(self, others: list[str]) -> None:
         self.borrowers = list(dict.fromkeys([*self.borrowers, *others]))[-MAX_BORROWERS:]

@@ -60,6 +60,7 @@ class Report:
     results: list[Result] = field(default_factory=list)
     cancelled: list[str] = field(default_factory=list)
     """The panels, by OBR-4, that the laboratory has cancelled."""
+    partly_read: bool = False
 
 
 @dataclass(slots=True)
@@ -87,6 +88,7 @@ class _Group:
     time: datetime | None
     cancelled: bool
     report: Report | None = None
+    has_unmapped: bool = False
 
 
 def digest(*parts: str) -> str:
@@ -118,6 +120,8 @@ class Oru:
                 group = group or self._add_group(subject, _NO_SEGMENT, _NO_SEGMENT)
                 if not of_specimen:
                     self._read_result(group, Segment(line), results)
+                if group.has_unmapped and group.report:
+                    group.report.partly_read = self._profile.hold_unmapped
             elif name == "PID":
                 subject = self._add_subject(Segment(line), subject.place + 1 if subject else 1)
                 group, orc, of_specimen = None, _NO_SEGMENT, False
@@ -181,7 +185,9 @@ class Oru:
     def _read_result(self, group: _Group, obx: Segment, place: int) -> None:
         meaning, unread = self._codebook.look_up(obx[3], obx[6])
         if meaning is None:
-            self.unread += [unread] if unread else []
+            if unread:
+                self.unread.append(unread)
+                group.has_unmapped = True
             return
         group.subject.result_count += 1
         self._result_count += 1
