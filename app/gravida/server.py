@@ -18,8 +18,15 @@ from fastapi_offline import FastAPIOffline
 from gravida import health
 from gravida.access import routes as access
 from gravida.access.keys import Keyring
+from gravida.console import routes as console
 from gravida.database import Database
+from gravida.datasets import routes as datasets
 from gravida.errors import Unavailable
+from gravida.governance import routes as governance
+from gravida.interop.cds_hooks import routes as cds_hooks
+from gravida.interop.fhir import routes as fhir
+from gravida.interop.hl7 import routes as hl7
+from gravida.monitoring import routes as monitoring
 from gravida.predictions import log_routes
 from gravida.predictions import routes as predictions
 from gravida.predictions.predictor import Predictor
@@ -27,6 +34,7 @@ from gravida.predictions.schema import patient_schema
 from gravida.registry import routes as registry
 from gravida.registry.shelf import Shelf
 from gravida.settings import Settings
+from gravida.training import routes as training
 from gravida.web.guard import Guard
 from gravida.web.problems import Problem, handle_errors, log_fault
 
@@ -63,32 +71,15 @@ def create_app() -> Guard:
     state.probe = health.Probe(state.database)
     state.services = []
     handle_errors(app)
-    for module in (predictions, log_routes, registry, access, health):
-        app.include_router(module.router)
-    _WIRING(app)
+    for domain in (predictions, log_routes, registry, datasets, training, monitoring, access):
+        app.include_router(domain.router)
+    # These bring state of their own, and each builds on those before it.
+    for part in (governance, fhir, cds_hooks, hl7, console):
+        part.install(app)
+    app.include_router(health.router)
     _add_schemas(app)
     direct = [route for route in predictions.router.routes if isinstance(route, APIRoute)]
     return Guard(app, state.settings, direct)
-
-
-def _WIRING(app: FastAPI) -> None:
-    import importlib
-
-    for name in (
-        "datasets.routes",
-        "training.routes",
-        "governance.routes",
-        "monitoring.routes",
-        "interop.fhir.routes",
-        "interop.cds_hooks.routes",
-        "interop.hl7.routes",
-        "console.routes",
-    ):
-        try:
-            module = importlib.import_module(f"gravida.{name}")
-            module.install(app) if hasattr(module, "install") else app.include_router(module.router)
-        except Exception as error:
-            logger.warning("NOT WIRED %s: %r", name, error)
 
 
 def _add_schemas(app: FastAPI) -> None:

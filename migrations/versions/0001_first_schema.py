@@ -43,6 +43,19 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_cds_spent_tokens_expires_at"), "cds_spent_tokens", ["expires_at"])
     op.create_table(
+        "datasets",
+        sa.Column("id", IDENTIFIER, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("rows", sa.Integer(), nullable=False),
+        sa.Column("cases", sa.Integer(), nullable=False),
+        sa.Column("created_at", MOMENT, nullable=False),
+        sa.Column("created_by", sa.Text(), nullable=False),
+        sa.Column("report", sa.Text(), nullable=False),
+        sa.Column("arrays", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_datasets")),
+    )
+    op.create_table(
         "hl7_messages",
         sa.Column("id", IDENTIFIER, nullable=False),
         sa.Column("received_at", MOMENT, nullable=False),

@@ -8,8 +8,12 @@ from gravida.audit.tables import audit_events
 from tests.harness import wait_until
 
 OPEN = {"GET /health", "GET /ready", "GET /fhir/metadata"}
-CLIENT = r"POST /predict|(GET|POST) /predictions/(\{id\}|outcomes)|GET /models(?!.*/(gate|replay|document))|.* /cds-services|.* /fhir/|POST /hl7$|GET /metrics"  # noqa: E501
-CLINICIAN = r"GET /predictions$|GET /follow-up|.* /hl7/readings"
+CLIENT = (
+    r"POST /predict.*|GET /predictions/\{id\}|GET /metrics"
+    r"|GET /models(/\{name\}(/versions/\{version\})?)?"
+    r"|GET /cds-services|POST /cds-services/.*|\w+ /fhir/.*|POST /hl7"
+)
+CLINICIAN = r"GET /predictions|GET /follow-up|\w+ /hl7/readings.*"
 
 
 def routes(server):
@@ -28,7 +32,7 @@ def test_no_route_answers_below_its_role(server):
         if route in OPEN:
             assert server.anonymous.get(path).status_code == 200
             continue
-        least = 1 if re.match(CLINICIAN, route) else 0 if re.match(CLIENT, route) else 2
+        least = 1 if re.fullmatch(CLINICIAN, route) else 0 if re.fullmatch(CLIENT, route) else 2
         url = re.sub(r"\{.*?\}", "1", path)
         sent = {"content": "{broken", "headers": {"Content-Type": "application/json"}}
         for client in (server.anonymous, wrong_key):

@@ -58,6 +58,24 @@ def test_a_bad_row_spoils_no_other(each_server):
     assert each_server.client.post("/predict/batch", json=[]).json() == {"results": []}
 
 
+def test_a_table_gives_the_answers_of_the_same_list(server):
+    table = "MRN;Age;Gestation;FBS (mmol/L)\n007;31;26+0;5,1\n008;31;26;haemolysed\n"
+    url, client = (
+        "/predict/batch?set=ogtt_load=75&column=gestational_weeks=Gestation",
+        server.client,
+    )
+    glucose = {"fasting_glucose": {"value": 5.1, "unit": "mmol/L"}}
+    alone = client.post(
+        "/predict", json={"age": 31, "gestational_weeks": 26, "ogtt_load": 75} | glucose
+    )
+    for sent in ({"content": table}, {"files": {"file": ("ward.csv", table)}}):
+        good, bad = client.post(url, **sent).json()["results"]
+        assert (good["patient_id"], good["risk"]) == ("007", alone.json()["risk"])
+        assert bad["error"]["field"] == "fasting_glucose"
+    lines = client.post(url, content=table, headers={"Accept": "text/csv"}).text.splitlines()
+    assert lines[1].startswith("007,31,26+0,5.1,gestational_diabetes,")
+
+
 def test_paging_and_filters(each_server):
     patient = someone()
     results = each_server.client.post("/predict/batch", json=[patient] * 5).json()["results"]
@@ -119,6 +137,7 @@ def test_a_retry_is_logged_once(each_server, route):
         ("/predict?model=gdm&version=x", "{}", 422, "version"),
         ("/predict?model=%00", "{}", 400, "NUL"),
         ("/predict/batch", "{}", 422, "list"),
+        ("/predict/batch?set=pregnant=yes", "[{}]", 422, "table file"),
         ("/predict/batch", json.dumps([{}] * 10_001), 413, "10,000"),
         ("/predictions/x/outcome", '{"outcome": "maybe"}', 422, "outcome"),
         ("/predictions/x/outcome", '{"outcome"', 400, "JSON"),

@@ -5,7 +5,7 @@ import sys
 import typer
 from pydantic import ValidationError
 
-from gravida.cli import keys, serve
+from gravida.cli import backup, data, keys, models, predict, serve, study, train, worker
 from gravida.errors import GravidaError
 
 app = typer.Typer(
@@ -14,27 +14,18 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(serve.serve)
+for command in (
+    serve.serve,
+    worker.worker,
+    predict.predict,
+    train.train,
+    study.study,
+    backup.backup,
+):
+    app.command()(command)
 app.add_typer(keys.app, name="keys")
-
-
-def _WIRING() -> None:
-    import importlib
-
-    for name in ("worker", "predict", "train", "models", "study", "data", "backup"):
-        try:
-            module = importlib.import_module(f"gravida.cli.{name}")
-            if hasattr(module, "app"):
-                app.add_typer(module.app, name=name)
-            else:
-                app.command()(getattr(module, name))
-        except ModuleNotFoundError:
-            pass
-        except Exception as error:
-            print(f"NOT WIRED {name}: {error!r}", file=sys.stderr)
-
-
-_WIRING()
+app.add_typer(models.app, name="models")
+app.add_typer(data.app, name="data")
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 from gravida.cli.site import open_site
-from gravida.errors import Conflict
+from gravida.errors import Conflict, Invalid
 
 DRAIN_SECONDS = 20
 
@@ -37,14 +37,18 @@ def serve(
 
     from gravida.access import keys
     from gravida.clinical.guidelines import find_guideline
+    from gravida.interop.hl7.mllp import check_listener
     from gravida.settings import Settings
     from gravida.web.protocol import BoundedProtocol
 
     find_guideline(Settings().guideline)
     _check_free(host, port)
+    if mllp_port == port:
+        raise Invalid("--mllp-port must differ from --port.")
     if mllp_port:
         os.environ["GRAVIDA_MLLP_PORT"] = str(mllp_port)
         os.environ.setdefault("GRAVIDA_MLLP_HOST", host)
+    check_listener()
     database = open_site()
     with database.write() as connection:
         first_key = keys.create_first(connection)

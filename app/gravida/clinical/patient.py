@@ -70,6 +70,14 @@ def parse_patient(given: object) -> Patient:
     return Patient(given, values, reported, _disagreements(values))
 
 
+def patient_or_error(given: object) -> Patient | Invalid:
+    """For one row among many, whose error must not stop the rest."""
+    try:
+        return parse_patient(given)
+    except Invalid as error:
+        return error.with_traceback(None)
+
+
 def check_value(name: str, value: object) -> None:
     """Raise `Invalid` unless a patient could have this value, whatever her other fields are."""
     field = FIELDS[name]

@@ -1,5 +1,6 @@
 """From patients to logged answers. Requests that arrive together are scored and committed so."""
 
+import asyncio
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -37,6 +38,8 @@ class Predictor:
         self._database = database
         self._screen_threshold = settings.screen_threshold
         self._guideline = find_guideline(settings.guideline, settings.screen_threshold)
+        self.batch_turns = asyncio.Semaphore(2)
+        """A batch holds a turn while its rows are in memory, far larger than they were sent."""
         self._groups = Grouper(self._answer_group)
 
     def guideline(self, name: str | None = None) -> Guideline:

@@ -1,11 +1,9 @@
 """Asking for answers over HTTP."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
-import orjson
 from fastapi import Depends, Request, Response
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
 
 from gravida.access.keys import Caller, Role
@@ -14,16 +12,19 @@ from gravida.clinical.answer import Answer
 from gravida.clinical.assess import Models
 from gravida.clinical.guidelines import GUIDELINES, Guideline
 from gravida.clinical.patient import Patient, parse_patient
-from gravida.errors import GravidaError, Invalid, TooLarge
+from gravida.datasets import uploads
+from gravida.predictions import batch
 from gravida.predictions.entries import Entry, Origin
 from gravida.predictions.predictor import Predictor
 from gravida.predictions.retries import Retry
 from gravida.predictions.schema import EXAMPLES
 from gravida.registry.store import ModelName, VersionNumber
-from gravida.web.bodies import Body, allow_body, parse_json
-from gravida.web.problems import Problem, explain_invalid, problem
+from gravida.tables.mapping import OPTIONS
+from gravida.web.bodies import Body, parse_json
+from gravida.web.problems import explain_invalid
 
 JSON = "application/json"
+CSV = "text/csv"
 
 router = api_router("Assessment")
 
@@ -48,14 +49,6 @@ class Asking(NamedTuple):
     origin: Origin
     guideline: Guideline | None = None
     models: Models | None = None
-
-
-class RowError(BaseModel):
-    error: Problem
-
-
-class Results(BaseModel):
-    results: list[Answer | RowError]
 
 
 async def _asking(request: Request, caller: Caller, source: str, query: dict[str, str]) -> Asking:
@@ -86,7 +79,7 @@ async def _answer(
     return await predictor.answer(patients, *asking, retry)
 
 
-def _documented(content: dict[str, Any]) -> dict[str, Any]:
+def _documented(content: dict[str, Any], *more: dict[str, Any]) -> dict[str, Any]:
     """These routes read their own key, query and body, which is several times faster."""
 
     def parameter(place: str, name: str, description: str, **schema: Any) -> dict[str, Any]:
@@ -99,6 +92,7 @@ def _documented(content: dict[str, Any]) -> dict[str, Any]:
             parameter("query", "model", "Left out: gdm if pregnant, else diabetes.", type="string"),
             parameter("query", "version", "One never promoted needs admin.", type="integer"),
             parameter("header", "Idempotency-Key", "A retry is logged once.", type="string"),
+            *more,
         ],
         "requestBody": {"required": True, "content": content},
     }
@@ -123,43 +117,43 @@ async def predict(request: Request) -> Response:
     return Response(entry.json, media_type=JSON)
 
 
+_LIST = {"schema": {"type": "array", "items": _PATIENT}, "example": list(EXAMPLES.values())}
+
+
 @router.post(
     "/predict/batch",
-    response_model=Results,
-    openapi_extra=_documented(
-        {JSON: {"schema": {"type": "array", "items": _PATIENT}, "example": list(EXAMPLES.values())}}
-    ),
+    response_model=batch.Results,
+    responses={200: {"content": {CSV: {}}}},
+    openapi_extra=_documented({JSON: _LIST} | uploads.CONTENT, *uploads.PARAMETERS),
 )
 async def predict_batch(request: Request) -> Response:
-    """Assess a list of patients. Results keep their order, and a bad row spoils no other."""
+    """Assess a JSON list of patients, or a table file. A bad row spoils no other.
+
+    For a table, `Accept: text/csv` gives its own columns followed by the results.
+    """
     caller = await as_client(request)
-    asking = await _asking(request, caller, "batch", dict(request.query_params))
-    settings = request.app.state.settings
-    allow_body(request, settings.max_body_bytes)
-    body = await request.body()
-    rows = await run_in_threadpool(_parse_list, body, settings.max_batch_rows)
-    entries = await _answer(request, asking, [r for r in rows if isinstance(r, Patient)], body)
-    return Response(b'{"results":[%b]}' % _in_order(rows, entries), media_type=JSON)
+    state = request.app.state
+    query = {name: text for name, text in request.query_params.items() if name not in OPTIONS}
+    asking = await _asking(request, caller, "batch", query)
+    data, _, mapping = await uploads.read_table(request, state.settings.max_body_bytes)
+    sent, limit = mapping.model_dump_json().encode() + data, state.settings.max_batch_rows
+    async with state.predictor.batch_turns:
+        if _is_json_list(request, data):
+            rows = await run_in_threadpool(batch.from_list, data, mapping, limit)
+        else:
+            models = asking.models or state.shelf.usual.models
+            rows = await run_in_threadpool(batch.from_table, data, mapping, models, limit)
+        entries = await _answer(request, asking, rows.patients, sent)
+        if rows.table and CSV in request.headers.get("accept", ""):
+            from gravida.tables.output import to_csv
+
+            text = await run_in_threadpool(to_csv, rows.table, rows.results(entries))
+            return Response(text, media_type=CSV)
+        return Response(rows.as_json(entries), media_type=JSON)
 
 
-def _parse_list(body: bytes, max_rows: int) -> list[Patient | GravidaError]:
-    given = parse_json(body)
-    if not isinstance(given, list):
-        raise Invalid("The body must be a JSON list of patients, or a table file.")
-    if len(given) > max_rows:
-        raise TooLarge(f"A batch holds at most {max_rows:,} patients: split this one.")
-    rows: list[Patient | GravidaError] = []
-    for one in given:
-        try:
-            rows.append(parse_patient(one))
-        except Invalid as error:
-            rows.append(error)
-    return rows
-
-
-def _in_order(rows: Sequence[Patient | GravidaError], entries: list[Entry]) -> bytes:
-    answers = iter(entries)
-    return b",".join(
-        next(answers).json if isinstance(row, Patient) else orjson.dumps({"error": problem(row)})
-        for row in rows
-    )
+def _is_json_list(request: Request, data: bytes) -> bool:
+    """curl calls any body a form unless it is told otherwise, so that says nothing."""
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    untyped = media_type in ("", "application/x-www-form-urlencoded")
+    return media_type == JSON or (untyped and data[:1000].lstrip().startswith(b"["))
