@@ -114,3 +114,24 @@ def test_back_propagation_matches_finite_differences(squared_error):
     nudges = 1e-6 * np.eye(layout.n_weights)
     expected = (loss(vector + nudges) - loss(vector - nudges)) / 2e-6
     assert_allclose(layout.gradient(vector, rows, squared_error)[0], expected, atol=1e-8)
+
+
+def test_a_masked_input_is_as_good_as_absent(simulate):
+    linear = problem_of(*simulate(300)).linear
+    given = np.array([True, False, True, True, False, True])
+    layer = (np.random.default_rng(0).normal(size=(1, 6, 6)) * given).astype(np.float32)
+    masked = leave_one_out_brier(linear, [layer], 3.0, given[None, :-1])
+    narrow = linear.only(given[:-1])
+    vars(narrow)["log_odds"] = linear.log_odds  # the same point to step from
+    assert_allclose(masked, leave_one_out_brier(narrow, [layer[:, :, given]], 3.0), rtol=1e-5)
+
+
+def test_a_sampled_hessian_still_finds_the_weight_of_a_rare_feature():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=60_000), np.zeros((60_000, 2))]
+    X[1:400:5, 1] = X[0:400:5, 2] = 1  # every fifth row is sampled: none of one, all of the other
+    y = rng.random(60_000) < expit(X @ [1, 2, 2] - 2)
+    features = np.vstack([X.T, np.ones(60_000)]).astype(np.float32)
+    block = Block(features, y.astype(np.float32), np.ones(60_000, np.float32))
+    weights = fit_logistic([block], np.array([1, 1, 1, 1e-6]), np.zeros(4, bool), np.zeros(4))
+    assert_allclose(weights[:3], LogisticRegression(tol=1e-10).fit(X, y).coef_[0], atol=0.03)

@@ -17,6 +17,8 @@ Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 # This many float32 numbers fit in one core's cache.
 _PIECE = 200_000
+# Scoring candidates takes many numpy calls, whose cost outweighs the cache up to this size.
+_BATCH = 600_000
 
 
 @cache
@@ -51,7 +53,11 @@ def use_cores(n_jobs: int | None) -> Iterator[Spread]:
 
 def pieces(n_items: int, numbers_each: int) -> list[slice]:
     """Cut a run of items into even slices that each fit the cache."""
-    n_pieces = min(n_items, -(-n_items * numbers_each // _PIECE))
+    return _cut(n_items, -(-n_items * numbers_each // _PIECE))
+
+
+def _cut(n_items: int, n_pieces: int) -> list[slice]:
+    n_pieces = min(n_items, n_pieces)
     return [slice(n_items * k // n_pieces, n_items * (k + 1) // n_pieces) for k in range(n_pieces)]
 
 
@@ -59,7 +65,10 @@ def in_pieces(fitness: Fitness, numbers_each: int, spread: Spread) -> Fitness:
     """The same fitness, worked out a few candidates at a time on every core."""
 
     def spread_fitness(candidates: Array) -> Array:
-        parts = [candidates[part] for part in pieces(len(candidates), numbers_each)]
+        numbers = len(candidates) * numbers_each
+        # An even number of batches keeps both cores of a small machine busy to the end.
+        n_batches = 1 if numbers < _PIECE // 2 else 2 * -(-numbers // (2 * _BATCH))
+        parts = [candidates[part] for part in _cut(len(candidates), n_batches)]
         return np.concatenate(list(spread(fitness, parts)))
 
     return spread_fitness

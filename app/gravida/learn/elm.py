@@ -15,7 +15,7 @@ from gravida.learn.ridge import evidence_penalty, leave_one_out_brier
 # How steep a node may be, per standard deviation, and how far from the mean it may turn.
 STEEPNESS = (0.2, 1.0)
 REACH = 2.5
-# The penalty is chosen on about this many random nodes.
+# The penalty is chosen on up to three random layers, or about this many nodes.
 _PROBE_NODES = 100
 
 
@@ -28,7 +28,7 @@ class Elm(Production):
         return self.widths[0] * (self.n_inputs + 2)
 
     def prepare(self) -> None:
-        self._drawn = self.random_vectors(-(-_PROBE_NODES // self.widths[0]))
+        self._drawn = self.random_vectors(min(3, -(-_PROBE_NODES // self.widths[0])))
 
     @cached_property
     def _penalty(self) -> float:

@@ -15,6 +15,8 @@ from gravida.learn.cores import Spread
 _MAX_STEPS = 60
 # Stop when Newton's step promises less log-likelihood than this: a thirtieth of a standard error.
 _TOLERANCE = 5e-4
+# The Hessian only steers, and is the costly part, so it is estimated from about this many rows.
+_HESSIAN_ROWS = 12_000
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,11 @@ def fit_logistic(
     Each Newton step is solved exactly under the constraints, and halved until it gains.
     """
 
+    n_rows = sum(len(block.y) for block in blocks)
+    stride = max(1, n_rows // _HESSIAN_ROWS)
+
     def measure(weights: Array, curved: bool) -> tuple[Any, ...]:
-        parts = spread(partial(_measure, weights.astype(np.float32), curved), blocks)
+        parts = spread(partial(_measure, weights.astype(np.float32), curved * stride), blocks)
         loss, gradient, hessian = (sum(part) for part in zip(*parts, strict=True))
         return loss + penalty @ weights**2 / 2, gradient + penalty * weights, hessian
 
@@ -54,13 +59,14 @@ def fit_logistic(
         promised = -(gradient @ step + step @ curvature @ step / 2)
         if promised < _TOLERANCE:
             return np.asarray(weights + step)
-        # Close to the optimum the curvature barely changes, and it is the costly part.
-        curved = promised > 1
+        # Close to the optimum the curvature barely changes.
+        curved = promised > max(1, n_rows / 2000)
         for _ in range(20):
             new_loss, new_gradient, new_hessian = measure(weights + step, curved)
             if new_loss < loss:
                 break
-            step /= 2
+            # Perhaps the sample missed a rare feature's rows.
+            step, curved, stride = step / 2, True, 1
         else:
             break
         weights, loss, gradient = weights + step, new_loss, new_gradient
@@ -68,17 +74,17 @@ def fit_logistic(
     return weights
 
 
-def _measure(weights: Array, curved: bool, block: Block) -> tuple[float, Array, Array | float]:
-    """The block's log loss, its gradient and, if `curved`, its Hessian."""
+def _measure(weights: Array, stride: int, block: Block) -> tuple[float, Array, Array | float]:
+    """The block's log loss, its gradient and, unless `stride` is 0, a sample's Hessian."""
     log_odds = weights @ block.features
     p = sigmoid(log_odds)
     losses = np.log1p(np.exp(-np.abs(log_odds))) + (np.maximum(log_odds, 0) - block.y * log_odds)
     loss = float((losses * block.weight).sum(dtype=np.float64))
     gradient = (block.features @ ((p - block.y) * block.weight)).astype(np.float64)
-    if not curved:
+    if not stride:
         return loss, gradient, 0.0
-    weighted = block.features * np.sqrt(p * (1 - p) * block.weight)
-    return loss, gradient, (weighted @ weighted.T).astype(np.float64)
+    weighted = block.features[:, ::stride] * np.sqrt(stride * p * (1 - p) * block.weight)[::stride]
+    return loss, gradient, weighted @ weighted.T
 
 
 def _newton_target(weights: Array, gradient: Array, curvature: Array, rising: Array) -> Array:

@@ -18,6 +18,8 @@ CLIP_DEVIATIONS = 6.0
 DIRECT_PENALTY = 1.0
 BIAS_PENALTY = 1e-3
 VARIANCE_FLOOR = 0.5
+# Added to a Gram matrix's diagonal, as a share of it, so that collinear features survive float32.
+JITTER = 1e-6
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,9 @@ class Coding:
         z = np.ones((X.shape[1] + 1, len(X)), np.float32)
         for part in pieces(len(X), 4 * X.shape[1]):
             z[:-1, part] = scale(X[part]).T
-        z[:-1] *= self.sign[:, None].astype(np.float32)
-        z[:-1] += self.shift[:, None].astype(np.float32)
+        z[:-1][self.sign < 0] *= -1
+        if self.shift.any():
+            z[:-1] += self.shift[:, None].astype(np.float32)
         return Rows(z, y.astype(np.float32))
 
     def absorb(self, weights: Array) -> Array:
@@ -159,9 +162,23 @@ class Linear:
         return np.asarray((self.rows.y - sigmoid(self.log_odds)) / self.root_variance)
 
     @cached_property
-    def information(self) -> Array:
-        weighted = self.weighted.astype(np.float64)
-        return np.asarray(weighted @ weighted.T + np.diag(self.penalty))
+    def target(self) -> Array:
+        """What a Newton step regresses on the weighted features."""
+        return np.asarray(self.root_variance * self.log_odds + self.residual)
+
+    @cached_property
+    def gram(self) -> Array:
+        return np.asarray(self.weighted @ self.weighted.T)
+
+    @cached_property
+    def covariance(self) -> Array:
+        """Of the weights."""
+        return np.linalg.inv(self.gram + np.diag(self.penalty + JITTER * self.gram.diagonal()))
+
+    @cached_property
+    def leverage(self) -> Array:
+        whitened = np.linalg.cholesky(self.covariance).T.astype(np.float32) @ self.weighted
+        return np.asarray(np.einsum("fn,fn->n", whitened, whitened))
 
     def only(self, inputs: Array) -> Self:
         """The same, on just the inputs in a mask."""
@@ -171,7 +188,7 @@ class Linear:
 
     def ranking(self) -> list[int]:
         """The inputs, most needed first, by backward elimination on Wald's statistic."""
-        weights, covariance = self.weights, np.linalg.inv(self.information)
+        weights, covariance = self.weights, self.covariance
         left, dropped = list(range(self.rows.n_inputs)), []
         while left:
             worst = left.pop(int(np.argmin(weights[left] ** 2 / covariance.diagonal()[left])))

@@ -13,12 +13,10 @@ from scipy.linalg.lapack import spotrf, strtri
 from gravida.learn.arrays import Array
 from gravida.learn.layers import Layers, activations, rising_nodes
 from gravida.learn.logistic import sigmoid
-from gravida.learn.problem import Linear
+from gravida.learn.problem import JITTER, Linear
 
 # A penalty that holds a weight at zero.
 _BARRED = np.float32(1e12)
-# Added to the diagonal, as a share of it, so that collinear features survive float32.
-_JITTER = np.float32(1e-6)
 # The inverse factor is triangular. Multiplying by panels of this many rows skips most of its zeros.
 _PANEL = 48
 # The sizes that the hidden layer's share of the log-odds may be expected to have.
@@ -31,48 +29,59 @@ def leave_one_out_brier(
     linear: Linear, layers: Layers, penalty: float, inputs: Array | None = None
 ) -> Array:
     """Each candidate's Brier score. `inputs` masks each one's direct links, if given."""
-    n_candidates, n_hidden = layers[-1].shape[:2]
-    n_features = n_hidden + len(linear.weighted)
-    target = linear.root_variance * linear.log_odds + linear.residual
-
+    n_candidates, n_direct = len(layers[0]), len(linear.weighted)
+    n_features = n_direct + layers[-1].shape[1]
+    # The direct links come first, so that their part of the Cholesky factor is the same for all.
     features = np.empty((n_candidates, n_features, len(linear.rows)), np.float32)
-    activations(layers, linear.rows.z, out=features[:, :n_hidden])
-    features[:, :n_hidden] *= linear.root_variance
-    features[:, n_hidden:] = linear.weighted
-    gram = features @ features.mT
-    moments = (features @ target)[:, :, None]
+    features[:, :n_direct] = linear.weighted
+    hidden = activations(layers, linear.rows.z, out=features[:, n_direct:])[-1]
+    hidden *= linear.root_variance
+    gram = _gram(linear, features)
+    moments = (features @ linear.target)[:, :, None]
 
-    penalties = np.empty((n_candidates, n_features), np.float32)
-    penalties[:, :n_hidden] = penalty
-    penalties[:, n_hidden:] = linear.penalty
+    penalties = np.full((n_candidates, n_features), penalty, np.float32)
+    penalties[:, :n_direct] = linear.penalty
     if inputs is not None:
-        penalties[:, n_hidden:-1][~inputs] = _BARRED
+        penalties[:, : n_direct - 1][~inputs] = _BARRED
     inverse, weights = _solve(gram, penalties, moments)
     if linear.rising.any():
         # One active-set step: refit without the features whose weights have the wrong sign.
-        wrong = weights[:, :-1, 0] < 0
-        wrong[:, :n_hidden] &= rising_nodes(layers, linear.rising)
-        wrong[:, n_hidden:] &= linear.rising
-        penalties[:, :-1][wrong] = _BARRED
+        wrong = weights[:, :, 0] < 0
+        wrong[:, :n_direct] &= np.append(linear.rising, False)
+        wrong[:, n_direct:] &= rising_nodes(layers, linear.rising)
+        penalties[wrong] = _BARRED
         inverse, weights = _solve(gram, penalties, moments)
 
-    leverage = np.zeros((n_candidates, len(linear.rows)), np.float32)
-    for start in range(0, n_features, _PANEL):
+    all_linked = penalties[:, :n_direct].max() < _BARRED
+    leverage = linear.leverage if all_linked else np.float32(0)
+    for start in range(n_direct if all_linked else 0, n_features, _PANEL):
         stop = start + _PANEL
         whitened = inverse[:, start:stop, :stop] @ features[:, :stop]
-        leverage += np.einsum("cfn,cfn->cn", whitened, whitened)
+        leverage = leverage + np.einsum("cfn,cfn->cn", whitened, whitened)
     fitted = (weights.mT @ features)[:, 0]
-    fitted -= leverage * target
+    fitted -= leverage * linear.target
     fitted /= np.maximum(1 - leverage, 1e-4) * linear.root_variance
     errors = sigmoid(fitted) - linear.rows.y
     return np.asarray(np.square(errors).mean(axis=1, dtype=np.float64))
+
+
+def _gram(linear: Linear, features: Array) -> Array:
+    """Each candidate's Gram matrix. Only the lower triangle is sure to be filled."""
+    n_direct, n_features = len(linear.gram), features.shape[1]
+    if n_features > 4 * n_direct:
+        return np.asarray(features @ features.mT)
+    # With few nodes, it saves more to reuse the direct links' corner than to use the symmetry.
+    gram = np.zeros((len(features), n_features, n_features), np.float32)
+    gram[:, :n_direct, :n_direct] = linear.gram
+    gram[:, n_direct:] = (features @ features[:, n_direct:].mT).mT
+    return gram
 
 
 def _solve(gram: Array, penalties: Array, moments: Array) -> tuple[Array, Array]:
     """Each candidate's inverse Cholesky factor (lower triangular) and ridge weights."""
     inverse = gram.copy()
     diagonals = np.einsum("cff->cf", inverse)
-    diagonals += penalties + _JITTER * diagonals
+    diagonals += penalties + JITTER * diagonals
     for matrix in inverse:
         # The transpose is the layout that LAPACK works on in place.
         if spotrf(matrix.T, overwrite_a=True)[1] or strtri(matrix.T, overwrite_c=True)[1]:
@@ -96,9 +105,7 @@ def evidence_penalty(
         hidden = activations(layers, linear.rows.z)[-1]
         hidden *= linear.root_variance
         shared = hidden @ linear.weighted.T
-        hidden -= (
-            np.linalg.solve(linear.information, shared.T).T.astype(np.float32) @ linear.weighted
-        )
+        hidden -= (shared @ linear.covariance).astype(np.float32) @ linear.weighted
         strengths, directions = np.linalg.eigh((hidden @ hidden.T).astype(np.float64))
         strengths = np.maximum(strengths, 0)
         pulls = directions.T @ (hidden @ linear.residual)

@@ -21,8 +21,9 @@ MAX_LAYERS = 5
 MAX_PATTERN_INPUTS = 8
 MAX_MAGNITUDE = 1e15
 
-# Rows are scored in blocks of about this many activations, which stay in the processor's cache.
-_BLOCK = 1 << 15
+# Rows are scored in blocks whose largest product has at most this many terms. Such a block stays
+# in the processor's cache, and is too small for BLAS to start threads for it.
+_BLOCK = 1 << 18
 
 Number = Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 PerNode = Annotated[list[Number], Field(max_length=MAX_NODES)]
@@ -119,7 +120,7 @@ class Scaler:
         scaled: Floats = np.minimum(np.maximum(X, self._low), self._high)
         scaled -= self.mean
         scaled /= self._scale
-        scaled[np.isnan(scaled)] = 0.0
+        np.copyto(scaled, 0.0, where=np.isnan(scaled))
         return scaled
 
 
@@ -141,12 +142,18 @@ class ForwardPass:
         self._scale = Scaler(network.scaling)
         self._bits = np.zeros(d, np.intp)
         self._bits[network.pattern_inputs] = 1 << np.arange(len(network.pattern_inputs))
-        # Weights are stored negated, because the sigmoid of x needs exp(-x).
-        self._layers = [(-np.array(one.weights), -np.array(one.biases)) for one in network.hidden]
-        self._hidden = -slope * np.array([one.hidden for one in network.outputs])[:, :, None]
-        self._direct = -slope * np.array([one.direct for one in network.outputs])[:, :, None]
-        self._bias = -slope * np.array([[one.bias] for one in network.outputs]) - intercept
-        self._width = max([d] + [len(one.biases) for one in network.hidden])
+        # sigmoid(a) = (1 + tanh(a / 2)) / 2, and tanh is the faster: the rest joins the weights.
+        self._layers = []
+        for depth, layer in enumerate(network.hidden):
+            weights, biases = np.array(layer.weights), np.array(layer.biases)
+            if depth:
+                weights, biases = weights / 2, biases + weights.sum(axis=0) / 2
+            self._layers.append((weights / 2, biases / 2))
+        self._hidden = slope / 2 * np.array([one.hidden for one in network.outputs])
+        self._direct = slope * np.array([one.direct for one in network.outputs])
+        self._bias = slope * np.array([[one.bias] for one in network.outputs]) + intercept
+        self._bias += self._hidden.sum(axis=1, keepdims=True)
+        self._terms = max([8 * d] + [weights.size for weights, _ in self._layers])
         self._certainties = dict(certainties or {})
         self._as_given = np.ones((1, d))
         self._each_at_mean = np.vstack([self._as_given, 1 - np.eye(d)])
@@ -166,31 +173,31 @@ class ForwardPass:
         scores = np.empty((len(X), len(variants)))
         for rows in self._blocks(len(X), len(variants)):
             block = X[rows]
-            pattern = np.isnan(block) @ self._bits
+            pattern = np.isnan(block) @ self._bits if len(self._bias) > 1 else None
             values = self._scale(block)[:, None, :] * variants
-            total = values @ self._direct[pattern]
+            log_odds = _weigh(values, self._direct, pattern)
             if self._layers:
                 flat = values.reshape(-1, values.shape[2])
                 for weights, biases in self._layers:
                     flat = flat @ weights
                     flat += biases
-                    _sigmoid_of_negated(flat)
-                total += flat.reshape(len(block), len(variants), -1) @ self._hidden[pattern]
-            scores[rows] = _sigmoid_of_negated(total[:, :, 0] + self._bias[pattern])
+                    np.tanh(flat, out=flat)
+                log_odds += _weigh(flat.reshape(*log_odds.shape, -1), self._hidden, pattern)
+            log_odds += self._bias if pattern is None else self._bias[pattern]
+            scores[rows] = 1 / (1 + np.exp(np.minimum(-log_odds, 700.0)))
         for column, at_least in self._certainties.items():
             value = np.where(variants[:, column], X[:, column, None], self._scale.mean[column])
             scores[value >= at_least] = 1.0
         return scores
 
     def _blocks(self, n_rows: int, n_variants: int) -> Iterator[slice]:
-        step = max(1, _BLOCK // (n_variants * self._width))
+        step = max(1, _BLOCK // (n_variants * self._terms))
         return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
-def _sigmoid_of_negated(values: Floats) -> Floats:
-    """1 / (1 + exp(values)), in place and without overflow."""
-    np.minimum(values, 700.0, out=values)
-    np.exp(values, out=values)
-    values += 1.0
-    np.reciprocal(values, out=values)
-    return values
+def _weigh(values: Floats, weights: Floats, pattern: NDArray[np.intp] | None) -> Floats:
+    """Sum each row's variants by its own pattern's weights, or by the only weights there are."""
+    if pattern is None:
+        sums: Floats = values.reshape(-1, values.shape[2]) @ weights[0]
+        return sums.reshape(values.shape[:2])
+    return (values @ weights[pattern, :, None])[:, :, 0]
