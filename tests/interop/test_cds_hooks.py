@@ -1,6 +1,7 @@
 """The CDS Hooks service, through a real server."""
 
 import re
+from datetime import timedelta
 from urllib.parse import parse_qs, urlsplit
 from uuid import UUID, uuid4
 
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from gravida.clinical.assess import Models, assess
 from gravida.clinical.guidelines import GUIDELINES
 from gravida.clinical.patient import parse_patient
+from gravida.database import now
 from gravida.interop.cds_hooks import tables
 from gravida.interop.cds_hooks.cards import make_card
 from gravida.interop.markdown import as_markdown
@@ -139,12 +141,19 @@ def test_a_card_is_not_repeated_to_a_user_until_something_changes(each_server):
     assert cards(each_server, chart(*DUE, observation("1558-6", 80), user=user))
 
 
-def test_a_serious_card_comes_until_it_is_answered_and_a_critical_one_always(each_server):
+def test_a_serious_card_comes_each_shift_until_answered_and_a_critical_one_always(each_server):
+    def end_shift():
+        with each_server.site.database.write() as connection:
+            connection.execute(tables.cards.update().values(shown_at=now() - timedelta(hours=13)))
+
     for record, after in ((GDM, 0), (CRITICAL, 1)):
         user = new_user()
         cards(each_server, chart(*record, user=user))
+        assert len(cards(each_server, chart(*record, user=user))) == after
+        end_shift()
         [card] = cards(each_server, chart(*record, user=user))
         feed_back(each_server.client, card)
+        end_shift()
         assert len(cards(each_server, chart(*record, user=user))) == after
         assert cards(each_server, chart(*record))
     assert cards(each_server, chart(weeks(26), observation("1552-9", 101), user=user))

@@ -13,7 +13,7 @@ CLIENT = (
     r"|GET /models(/\{name\}(/versions/\{version\})?)?"
     r"|GET /cds-services|POST /cds-services/.*|\w+ /fhir/.*|POST /hl7"
 )
-CLINICIAN = r"GET /predictions|GET /follow-up|\w+ /hl7/readings.*"
+CLINICIAN = r"GET /predictions|GET /follow-up|GET /cds-services/.*/feedback|\w+ /hl7/readings.*"
 
 
 def routes(server):

@@ -16,6 +16,8 @@ from gravida.predictions.tables import predictions
 
 QUIET = timedelta(days=7)
 """How long a card that was shown, or a serious one that was answered, is held back."""
+SHIFT = timedelta(hours=12)
+"""How long a serious card that was shown, but not answered, is held back."""
 
 _SHOWN = sa.select(cards.c.id).where(
     cards.c.telling == sa.bindparam("telling"),
@@ -57,10 +59,11 @@ def show(connection: sa.Connection, card: Card, caller: Caller, call: Call) -> b
         "telling": digest(repr((caller.id, context.user_id, context.patient_id, card.substance))),
         "hook_instance": call.hook_instance,
     }
-    checks = {Repeat.ALWAYS: (), Repeat.UNTIL_ANSWERED: (_ANSWERED,)}
-    for query in checks.get(card.repeat, (_SHOWN, _ANSWERED)):
-        if connection.execute(query, row | {"since": now() - QUIET}).first():
-            return False
+    if card.repeat is not Repeat.ALWAYS:
+        after_showing = SHIFT if card.repeat is Repeat.UNTIL_ANSWERED else QUIET
+        for query, quiet in ((_SHOWN, after_showing), (_ANSWERED, QUIET)):
+            if connection.execute(query, row | {"since": now() - quiet}).first():
+                return False
     shown = {"id": card.json["uuid"], "topic": card.topic, "shown_at": now()}
     connection.execute(cards.insert(), row | shown)
     return True
