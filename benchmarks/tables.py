@@ -82,10 +82,8 @@ def main():
             varied(rows).write_csv(table)
             seconds, peak = run(table, folder)
             assert pl.scan_csv(folder / "answers.csv").select(pl.len()).collect().item() == rows
-            size = table.stat().st_size / 1e6
-            print(
-                f"| {rows:,} | {size:.1f} | {seconds:.1f} | {seconds / rows * 1e6:.0f} | {peak:.0f} |"
-            )
+            size, each = table.stat().st_size / 1e6, seconds / rows * 1e6
+            print(f"| {rows:,} | {size:.1f} | {seconds:.1f} | {each:.0f} | {peak:.0f} |")
 
 
 if __name__ == "__main__":

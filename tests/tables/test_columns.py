@@ -111,6 +111,7 @@ def test_timing_unit_and_load_can_come_from_the_table():
 
 
 def test_a_column_in_another_unit_is_not_read_in_part():
+    assert "--unit height=m" in values("height\n1.65\n")[0]
     assert all("needs its unit" in row for row in values("A1c\n48\n39\n19\n"))
     with pytest.raises(Invalid, match="--unit fasting_glucose=mmol/L"):
         cohort("FBS,outcome\n5.1,1\n4.4,0\n")

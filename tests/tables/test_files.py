@@ -67,6 +67,11 @@ def test_unreadable_files(data):
         table(data)
 
 
+def test_an_endless_cell_names_its_likely_cause():
+    with pytest.raises(Malformed, match="quotation mark"):
+        table('age,note\n30,"' + "x" * 200_000)
+
+
 def edited(part, old, new):
     file = io.BytesIO()
     source = zipfile.ZipFile(io.BytesIO(workbook([["age", "name"], *[[30, "x"]] * 400])))
@@ -83,6 +88,7 @@ def test_limits():
         edited("sheet1", b'r="B2"', b'r="XFD1048576"'),
         edited("sharedStrings", b">x<", b">%b<" % (b"x" * 10**6)),
         edited("sharedStrings", b'uniqueCount="3"', b'uniqueCount="99999999999"'),
+        edited("sheet1", b"</sheetData>", b"<row>%b</row></sheetData>" % (b"<c/>" * 30_000)),
         b"age" + b"," * 3000,
     ):
         with pytest.raises(TooLarge):

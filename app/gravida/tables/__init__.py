@@ -3,5 +3,5 @@
 bytes ─ sheet ─► text cells ─ plan ─► a field for each column ─ rows ─► patients ┬ scoring ─ output
                                                                                  └ training ─ cohort
 
-Only `mapping`, `report` and `cohort` can be imported without loading polars.
+Only `limits`, `mapping`, `report` and `cohort` can be imported without loading polars.
 """

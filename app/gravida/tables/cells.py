@@ -181,6 +181,13 @@ class Reader:
         value: Any = int(number) if number.is_integer() and abs(number) < 1e15 else number
         if unit is None and (self.needs_unit(number) or self.unit_in_doubt):
             raise Invalid(f"{field.name} of {number:g} needs its unit. {self.unit_cure()}")
+        others = field.units[1:] if unit is None and not field.low <= number <= field.high else ()
+        for other in others:
+            if field.low <= other.to_default(number) <= field.high:
+                raise Invalid(
+                    f"{field.name} of {number:g} {field.units[0].name} is impossible. If the "
+                    f"column is in another unit, say so, as in --unit {field.name}={other.name}."
+                )
         if comparator and not field.units:
             raise Invalid(f"{field.name} must be a number, not a bound.")
         if comparator:

@@ -1,11 +1,11 @@
 """A table of patients to assess. A row that cannot be read gets an error, and spoils no other."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from gravida.clinical.assess import Models
 from gravida.clinical.fields import EXTRA
-from gravida.clinical.patient import Patient, parse_patient
+from gravida.clinical.patient import Patient, patient_or_error
 from gravida.errors import Invalid
 from gravida.tables.limits import MAX_ROWS
 from gravida.tables.mapping import Mapping
@@ -44,7 +44,7 @@ class PatientTable(Table):
 def rows_of(batch: Batch) -> list[Row | str]:
     """Each row's patient, or its error, or why it is dropped."""
     rows: list[Row | str] = [
-        _refusal(batch.problems[index]) if index in batch.problems else _patient(given)
+        _refusal(batch.problems[index]) if index in batch.problems else patient_or_error(given)
         for index, given in enumerate(batch.given)
     ]
     for index, notice in batch.notices:
@@ -77,13 +77,6 @@ def _open(data: bytes, mapping: Mapping, models: Models, max_rows: int) -> Patie
     inputs = (name for version in models if version for name in version.model.inputs)
     extras = [name for name in dict.fromkeys(inputs) if name.startswith(EXTRA)]
     return PatientTable(data, mapping, training=False, max_rows=max_rows, extras=extras)
-
-
-def _patient(given: dict[str, Any]) -> Row:
-    try:
-        return parse_patient(given)
-    except Invalid as error:
-        return error.with_traceback(None)
 
 
 def _refusal(problems: list[Problem]) -> Invalid:

@@ -22,6 +22,7 @@ ROW = "row"
 FAULT = "fault"
 
 _SEPARATORS = {",": "csv", ";": "csv", "\t": "tsv", "|": "csv"}
+_NO_TABLE = "The file is empty, or is not a table. Send CSV, TSV, xlsx or JSON Lines."
 _BATCH_CELLS = 200_000
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
 _TOTAL = r"(?i)^\s*((grand |sub)?totals?|sum|mean|median)\s*:?\s*$"
@@ -83,17 +84,21 @@ def _records(text: io.TextIOWrapper, separator: str, strict: bool) -> Any:
 
 
 def _read_delimited(text: io.TextIOWrapper, named: Collection[str], max_rows: int) -> Sheet:
-    readings = []
+    readings, trouble = [], _NO_TABLE
     for separator in _SEPARATORS:
         try:
             rows = list(islice(_records(text, separator, strict=False), TOP_ROWS))
         except csv.Error:
+            trouble = (
+                f"A cell is longer than {csv.field_size_limit():,} characters. Look for a "
+                "quotation mark that is not closed."
+            )
             continue
         limits.check_shape(0, max(map(len, rows), default=0), max_rows)
         if top := find_top(rows, named):
             readings.append((top, separator, rows[top.first_data :]))
     if not readings:
-        raise Malformed("The file is empty, or is not a table. Send CSV, TSV, xlsx or JSON Lines.")
+        raise Malformed(trouble)
     top, separator, rows = max(readings, key=lambda one: (one[0].known, len(one[0].headers)))
     # Some programs end every row, but not the header, with a separator.
     [(usual, _)] = Counter(len(row) for row in rows if row).most_common(1) or [(0, 0)]
@@ -226,7 +231,7 @@ def _as_text(value: Any) -> str:
 
 
 def _trim(sheet: Sheet) -> None:
-    """Take out empty or ruled rows, repeats of the header, and columns with neither name nor value."""
+    """Take out empty or ruled rows, repeats of the header, and wholly blank columns."""
     if not sheet.headers:
         raise Invalid("The file has no columns. Write one JSON object on each line.")
     cells = sheet.cells
@@ -246,7 +251,7 @@ def _trim(sheet: Sheet) -> None:
     has_values = cells.select(one.any() for one in filled).row(0)
     kept = [place for place, name in enumerate(sheet.headers) if name.strip() or has_values[place]]
     if not kept:
-        raise Malformed("The file is empty, or is not a table. Send CSV, TSV, xlsx or JSON Lines.")
+        raise Malformed(_NO_TABLE)
     at_foot = pl.int_range(pl.len()) + 5 >= pl.len()
     fault = pl.when(at_foot & texts[kept[0]].str.contains(_TOTAL))
     sheet.headers = [sheet.headers[place] for place in kept]

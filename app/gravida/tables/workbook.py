@@ -86,12 +86,16 @@ def _blocks(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> Iterator[pl.Seri
 
 def _measure(blocks: Iterator[pl.Series], lengths: pl.Series) -> int:
     """Refuse a sheet that reaches too far, and return the size of the shared text it uses."""
-    rows = columns = text = 0
+    rows = columns = text = counted = 0
     for block in blocks:
+        # Rows and cells may leave out their references, and then simply follow each other.
+        counted += block.str.count_matches(r"<(?:\w+:)?row[\s>/]").item()
+        cells = block.str.split("row>").explode().str.count_matches(r"<(?:\w+:)?c[\s>/]")
+        rows, columns = max(rows, counted), max(columns, int(cells.fill_null(0).to_numpy().max()))
         places = block.str.extract_all(_REFERENCE).explode().drop_nulls()
         for letters in places.str.extract(r"([A-Za-z]*)[0-9]+$").unique():
             columns = max(columns, _column_number(letters))
-        rows = max(rows, _final_numbers(places).to_numpy().max(initial=0))
+        rows = max(rows, int(_final_numbers(places).to_numpy().max(initial=0)))
         if rows * columns > MAX_WORKBOOK_CELLS:
             raise TooLarge(
                 f"A sheet reaches row {rows:,} and column {columns:,}, over the limit of "
