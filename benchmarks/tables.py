@@ -67,7 +67,7 @@ def run(table, folder):
             with suppress(psutil.Error):
                 family = [watched, *watched.children(recursive=True)]
                 peak = max(peak, sum(one.memory_info().rss for one in family))
-            time.sleep(0.05)
+            time.sleep(0.1)
         seconds = time.perf_counter() - start
     assert process.returncode == 0
     return seconds, peak / 1e6
