@@ -70,7 +70,7 @@ def study(
     given = {name: value for name, value in chosen.items() if value is not None}
     design = replace(PAPER if protocol == "paper" else HONEST, **given)
     mapping = Mapping.of(column=column, unit=unit, set=set_, ignore=ignore, require=require)
-    cohort = read_cohort(file.read_bytes(), file.name, mapping)
+    cohort = read_cohort(table.read_file(file), file.name, mapping)
     table.print_report(cohort.report)
     out.mkdir(parents=True, exist_ok=True)
 

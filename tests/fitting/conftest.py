@@ -1,0 +1,16 @@
+import pytest
+
+from gravida.cohorts.example import simulate
+from gravida.fitting.fit import fit
+from gravida.fitting.recipe import Recipe
+from tests.cohorts.tables import as_cohort
+
+
+@pytest.fixture(scope="session")
+def simulated():
+    return as_cohort(simulate(3000))
+
+
+@pytest.fixture(scope="session")
+def trained(simulated):
+    return fit(simulated, Recipe(params={"population_size": 6, "n_generations": 4}))
