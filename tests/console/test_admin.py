@@ -102,8 +102,7 @@ def test_from_a_spreadsheet_to_a_promoted_model_and_back(page, clinic, inspect_p
         inspect_page(page)
 
 
-def test_a_recalibration_is_queued_and_cancelled(open_console, site):
-    server = site.serve()
+def test_a_recalibration_is_queued_and_cancelled(open_console, server):
     page = open_console(server, server.admin.key)
     go(page, "Retrain")
     page.get_by_role("link", name="Use the logged outcomes").click()
@@ -112,7 +111,7 @@ def test_a_recalibration_is_queued_and_cancelled(open_console, site):
     page.get_by_role("button", name="Start the job").click()
     page.get_by_role("button", name="Cancel the job").click()
     expect(page.get_by_text("It made no version.")).to_be_visible()
-    [job] = server.admin.get("/train").json()["jobs"]
+    job = server.admin.get(f"/train/{page.url.rpartition('/')[2]}").json()
     assert (job["model"], job["kind"], job["status"]) == ("diabetes", "recalibrate", "cancelled")
 
 

@@ -129,14 +129,21 @@ def test_from_follow_up_and_history_to_the_outcome(page, clinic, inspect_page):
 def test_a_spreadsheet_is_mapped_assessed_and_downloaded(page, clinic, inspect_page):
     rows = f"MRN;Age;Pregnant;FBS;Zq{MARKUP}\n007;52;no;7,1;33,5\n008;400;no;5,0;22\n"
     page.get_by_role("link", name="Batch").click()
-    file = {"name": "<i id=injected>.csv", "mimeType": "text/csv", "buffer": rows.encode()}
-    page.get_by_label("Drop a spreadsheet here").set_input_files(file)
+    dragged = page.evaluate_handle(
+        """rows => {
+            const dragged = new DataTransfer();
+            dragged.items.add(new File([rows], "<i id=injected>.csv"));
+            return dragged;
+        }""",
+        rows,
+    )
+    page.get_by_text("Drop a spreadsheet here").dispatch_event("drop", {"dataTransfer": dragged})
     expect(page.get_by_role("heading", name="How <i id=injected>.csv is read")).to_be_visible()
-    expect(page.get_by_text("Settle this below")).to_be_visible()
+    expect(page.locator(".note.caution")).to_contain_text("choose “Unit or codes: mmol/L”")
     inspect_page(page)
 
     page.get_by_label("Unit of FBS").select_option("mmol/L")
-    expect(page.get_by_text("1 of 2 rows can be used")).to_be_visible()
+    expect(page.get_by_text("2 rows, with 1 unusable cell")).to_be_visible()
     page.get_by_label(f"Read Zq{MARKUP} as").select_option("BMI")
     expect(page.get_by_role("row").filter(has_text="Zq")).to_contain_text("kg/m2")
     assert not clinic.admin.get("/predictions?patient_id=007").json()["items"]

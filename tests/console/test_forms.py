@@ -1,14 +1,16 @@
 """What is typed reaches the domain code unchanged, and every answer can be drawn."""
 
 import html
+import re
 
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gravida.clinical import wording
 from gravida.console import charts, patient_form
-from tests.console.helpers import UNITS, Person
+from tests.console.helpers import UNITS, Person, oru
 
 
 @pytest.mark.parametrize(
@@ -111,3 +113,46 @@ def test_any_logged_answer_has_a_page_that_says_all_of_it(server, patient):
     for text in (answer["next_step"], *(notice["text"] for notice in answer["notices"])):
         assert text in shown
     assert ("in 100" in shown) == bool(wording.shown_risk(answer))
+
+
+@pytest.mark.parametrize(
+    ("table", "boxes", "words"),
+    [
+        (b"", {}, "empty"),
+        (b"age,glucose\n30,140", {}, "“Read as: fasting glucose” or “Read as: 2-hour glucose”"),
+        (b"age,bmi\n30,25", {"header-0": "age", "field-0": "nonsense"}, "nonsense"),
+    ],
+)
+def test_a_table_that_cannot_be_read_yet_logs_nothing_and_says_why(server, table, boxes, words):
+    person = Person(server, server.clinician.key)
+    for path in ("/console/batch", "/console/batch/results"):
+        reply = person.post(path, ("clinic.csv", table), **boxes)
+        assert "content-disposition" not in reply.headers
+        assert words in reply.text and "--column" not in reply.text
+        assert ('name="field-1"' in reply.text) == bool(table)
+
+
+def test_results_come_as_a_workbook_named_after_the_file(server):
+    person = Person(server, server.clinician.key)
+    reply = person.post("/console/batch/results", ("März.csv", b"mrn,age,fbs\n007,60,40"))
+    assert reply.headers["content-disposition"].endswith("M%C3%A4rz-results.xlsx")
+    assert "For review today: 1." in reply.headers["gravida-summary"]
+    [row] = pl.read_excel(reply.content).to_dicts()
+    assert (row["mrn"], row["action"]) == ("007", "same_day_review")
+
+
+def test_each_long_list_leads_on_to_its_next_page_and_back(site):
+    server = site.serve()
+    person = Person(server, server.admin.key)
+    screen = {"gestational_weeks": 25, "challenge_glucose": 160}
+    server.client.post("/predict/batch", json=[screen | {"patient_id": f"p{n}"} for n in range(30)])
+    for number in range(25):
+        server.client.post("/hl7", content=oru(f"paged-{number}", 90, sender="PAGED"))
+    for _ in range(51):
+        server.site.new_key("client")
+    for path in ("history", "follow-up?days=0", "review", "audit?action=key.created"):
+        first = person.get(f"/console/{path}").raise_for_status()
+        onward = html.unescape(re.search(r'href="([^"]*cursor=[^"]*)"', first.text)[1])
+        assert onward.startswith(f"/console/{path}")
+        second = person.get(onward).raise_for_status()
+        assert "Back to the start" in second.text and onward not in html.unescape(second.text)

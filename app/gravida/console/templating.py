@@ -19,7 +19,16 @@ from gravida.scoring.card import Estimate
 
 NO_FIGURE = "–"
 
-_FIELD_NAME = re.compile(rf"\b({'|'.join(n for n in FIELDS if '_' in n)}|bmi|hba1c)\b")
+COLUMNS = FIELDS | TABLE_FIELDS
+
+_FIELD_NAME = re.compile(rf"(?<!')\b({'|'.join(n for n in FIELDS if '_' in n)}|bmi|hba1c)\b")
+_OPTIONS = {
+    r"--column '([^=']+)=.*?'(?=[ .,;]|$)|--column (\S+)=HEADER": r"“Read as: \1\2”",
+    r"--ignore( '.*?'(?=[ .,;]|$))?": "“Ignore it”",
+    r"--unit \w+=(\S*[^\s.])": r"“Unit or codes: \1”",
+    r"\bgive (it as in )?(?=“)": "choose ",
+}
+"""A table's options as the command line takes them, and as the mapping form does."""
 
 
 def when(moment: datetime | str) -> Markup:
@@ -49,8 +58,11 @@ def sentence(text: object) -> str:
 
 
 def in_words(message: object) -> str:
-    """A message written for the API, with the fields called what the page calls them."""
-    return sentence(_FIELD_NAME.sub(lambda match: phrase(match[0]), str(message)))
+    """A message written for the API, with fields and options called what the page calls them."""
+    text = str(message)
+    for option, control in _OPTIONS.items():
+        text = re.sub(option, control, text)
+    return sentence(_FIELD_NAME.sub(lambda match: phrase(match[0]), text))
 
 
 def given(value: Any, name: str) -> str:
@@ -88,7 +100,7 @@ environment.filters |= {
 environment.globals |= {
     "ACTIONS": ACTION_LABELS,
     "CRITICALLY_LOW": reading.CRITICALLY_LOW,
-    "COLUMNS": FIELDS | TABLE_FIELDS,
+    "COLUMNS": COLUMNS,
     "FINDINGS": FINDING_LABELS,
     "FIELDS": FIELDS,
     "GUIDELINES": GUIDELINES,

@@ -36,6 +36,8 @@ sa.Index(
     postgresql_where=_ADVISES_TEST,
 )
 
+Row = sa.Row[*tuple[Any, ...]]
+
 router = api_router("Log")
 
 
@@ -81,20 +83,15 @@ def overdue(database: Database, caller: Caller, search: Search) -> OverduePage:
     return page
 
 
-def _advice(
-    connection: sa.Connection, before: str
-) -> Iterator[tuple[sa.Row[Any], Sequence[sa.Row[Any]]]]:
+def _advice(connection: sa.Connection, before: str) -> Iterator[tuple[Row, Sequence[Row]]]:
     """Each answer that advised a test, newest first, with her live answers, oldest first."""
     c = predictions.c
     query = sa.select(c.id, c.patient_id, c.created_at).where(_ADVISES_TEST, c.id < before)
     rows = iter(connection.execute(query.order_by(c.id.desc()).limit(MOST_EXAMINED + 1)).all())
-    answers = (
-        sa.select(
-            c.id, c.patient_id, c.guideline, c.finding, c.action, c.inputs, outcomes.c.outcome
-        )
-        .outerjoin(outcomes)
-        .order_by(c.patient_id, c.id)
-    )
+    # Given a join, PostgreSQL reads every outcome for each chunk.
+    outcome = sa.select(outcomes.c.outcome).where(outcomes.c.prediction_id == c.id).label("outcome")
+    answers = sa.select(c["id", "patient_id", "guideline", "finding", "action", "inputs"], outcome)
+    answers = answers.order_by(c.patient_id, c.id)
     while chunk := list(islice(rows, CHUNK)):
         theirs = answers.where(c.patient_id.in_({row.patient_id for row in chunk}), c.live)
         grouped = groupby(connection.execute(theirs).all(), lambda row: row.patient_id)
@@ -103,9 +100,9 @@ def _advice(
             yield row, histories.get(row.patient_id, [])
 
 
-def _unanswered(history: Sequence[sa.Row[Any]]) -> list[sa.Row[Any]]:
+def _unanswered(history: Sequence[Row]) -> list[Row]:
     """Her advice that no later result, diagnosis or recorded outcome has answered."""
-    waiting: list[tuple[sa.Row[Any], dict[str, Any]]] = []
+    waiting: list[tuple[Row, dict[str, Any]]] = []
     for row in history:
         if row.outcome is not None or row.finding in ("gestational_diabetes", "known_diabetes"):
             waiting = []
@@ -117,9 +114,7 @@ def _unanswered(history: Sequence[sa.Row[Any]]) -> list[sa.Row[Any]]:
     return [row for row, _ in waiting]
 
 
-def _answers(
-    later: sa.Row[Any], results: dict[str, Any], advice: sa.Row[Any], known: dict[str, Any]
-) -> bool:
+def _answers(later: Row, results: dict[str, Any], advice: Row, known: dict[str, Any]) -> bool:
     """A record that is read again repeats its old results, so only a changed one counts."""
     if advice.action == "confirm":
         tests = set(ADA_BANDS)

@@ -86,6 +86,15 @@ document.addEventListener("change", ({ target }) => {
   if (target.closest("[data-rereads]")) sendWithFile(target.form, target.form.action);
 });
 
+const dropZone = document.querySelector(".drop");
+dropZone?.addEventListener("dragover", (event) => event.preventDefault());
+dropZone?.addEventListener("drop", (event) => {
+  event.preventDefault();
+  const input = dropZone.querySelector("input");
+  input.files = event.dataTransfer.files;
+  input.dispatchEvent(new Event("change", { bubbles: true }));
+});
+
 // A second press must not log a second answer, or start a second job.
 document.addEventListener("submit", (event) => {
   const form = event.target;

@@ -7,11 +7,11 @@ from urllib.parse import quote
 from fastapi import APIRouter, Response
 from starlette.concurrency import run_in_threadpool
 
-from gravida.clinical.patient import Patient
 from gravida.console import mapping_form, pages
-from gravida.console.visits import AsClinician, ClinicianUploading, Visit
+from gravida.console.visits import AsClinician, ClinicianUploading, Form, Visit
 from gravida.errors import GravidaError
-from gravida.predictions.entries import Origin
+from gravida.predictions.batch import Batch, from_table
+from gravida.predictions.entries import Entry, Origin
 
 SOURCE = "batch"
 
@@ -40,32 +40,31 @@ def check_mapping(visit: ClinicianUploading) -> Response:
 
 @router.post("/batch/results")
 async def results(visit: ClinicianUploading) -> Response:
+    form, predictor = visit.form, visit.state.predictor
+    models, most = visit.state.shelf.usual.models, visit.state.settings.max_batch_rows
+    async with predictor.batch_turns:
+        try:
+            guideline = predictor.guideline(form.text.get("guideline"))
+            mapping = mapping_form.read(form)
+            batch = await run_in_threadpool(from_table, form.file, mapping, models, most)
+            origin = Origin(visit.caller, SOURCE)
+            entries = await predictor.answer(batch.patients, origin, guideline, models)
+        except GravidaError as error:
+            return await run_in_threadpool(_mapping_page, visit, error)
+        return await run_in_threadpool(_download, form, batch, entries)
+
+
+def _download(form: Form, batch: Batch, entries: list[Entry]) -> Response:
     from gravida.tables.output import to_csv, to_xlsx
-    from gravida.tables.scoring import read_patients
 
-    form, state = visit.form, visit.state
-    models, most = state.shelf.usual.models, state.settings.max_batch_rows
-    try:
-        guideline = state.predictor.guideline(form.text.get("guideline"))
-        mapping = mapping_form.read(form)
-        table = await run_in_threadpool(read_patients, form.file, mapping, models, most)
-        rows = await run_in_threadpool(table.rows)
-        patients = [row for row in rows if isinstance(row, Patient)]
-        entries = await state.predictor.answer(
-            patients, Origin(visit.caller, SOURCE), guideline, models
-        )
-    except GravidaError as error:
-        return await run_in_threadpool(_mapping_page, visit, error)
-
-    answers = (entry.answer for entry in entries)
-    in_order = [next(answers) if isinstance(row, Patient) else row for row in rows]
+    assert batch.table is not None
     suffix, write = ("csv", to_csv) if form.text.get("format") == "csv" else ("xlsx", to_xlsx)
     name = quote(f"{PurePath(form.file_name).stem}-results.{suffix}", safe="")
     urgent = sum(entry.answer["action"] == "same_day_review" for entry in entries)
     headers = {
         "Content-Disposition": f"attachment; filename*=utf-8''{name}",
-        "Gravida-Summary": f"Assessed {len(entries):,} of {len(rows):,} rows. "
+        "Gravida-Summary": f"Assessed {len(entries):,} of {len(batch.rows):,} rows. "
         f"For review today: {urgent:,}. The results are in your downloads.",
     }
-    content = await run_in_threadpool(write, table, in_order)
+    content = write(batch.table, batch.results(entries))
     return Response(content, 200, pages.HEADERS | headers, "application/octet-stream")

@@ -13,6 +13,9 @@ from gravida.registry import store
 from gravida.registry.store import ModelName, VersionNumber
 from gravida.web.bodies import Name, Reason
 
+REPLAYED = replay.Window(limit=1000)
+"""Enough to see a pattern at once. The API replays more."""
+
 router = APIRouter()
 
 
@@ -60,9 +63,8 @@ def _comparison(
         info = store.version_info(connection, name, version)
         tables = datasets.every(connection)
     typed = visit.form.text | {"dataset_id": dataset_id or ""}
-    return visit.page(
-        "promote", error, review=review, info=info, datasets=tables, typed=typed, **context
-    )
+    context |= {"review": review, "info": info, "datasets": tables, "replayed": REPLAYED.limit}
+    return visit.page("promote", error, typed=typed, **context)
 
 
 @router.get("/models/{name}/{version}/promote")
@@ -75,7 +77,7 @@ def compare(
 @router.post("/models/{name}/{version}/replay")
 def replay_log(visit: AsAdmin, name: ModelName, version: VersionNumber) -> Response:
     screen = visit.state.settings.screen_threshold
-    changes = replay.replay(visit.database, visit.caller, name, version, screen, replay.Window())
+    changes = replay.replay(visit.database, visit.caller, name, version, screen, REPLAYED)
     return _comparison(visit, name, version, visit.form.text.get("dataset_id"), replay=changes)
 
 
