@@ -16,7 +16,11 @@ from gravida.study.results import LOGISTIC, TREES, Results, Row
 Tables = dict[str, list[Row]]
 
 _MLPS = ("mlp", "jaya-mlp", "cjaya-mlp", "tlbo-mlp")
-_FAMILIES: dict[str, Sequence[str]] = {"Paper 1: ELMs": SWEPT, "Paper 1: MLPs": _MLPS, "Paper 2": FOUR_WAY}
+_FAMILIES: dict[str, Sequence[str]] = {
+    "Paper 1: ELMs": SWEPT,
+    "Paper 1: MLPs": _MLPS,
+    "Paper 2": FOUR_WAY,
+}
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
 _PALETTE = ("#E69F00", "#0072B2", "#D55E00", "#009E73")
 _COLOURS = {

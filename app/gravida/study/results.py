@@ -32,8 +32,8 @@ TABLES = (
 
 CHAOS = "Does chaos help Jaya?"
 TUNING = "Does tuning help the ELM?"
-LOGISTIC = "Does any method beat logistic regression?"
-TREES = "Does any method beat boosted trees?"
+LOGISTIC = "Do the papers' methods beat logistic regression?"
+TREES = "Do the papers' methods beat boosted trees?"
 
 
 @dataclass(frozen=True)
