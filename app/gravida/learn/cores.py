@@ -18,7 +18,7 @@ Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 # This many float32 numbers fit in one core's cache.
 _PIECE = 200_000
 # Scoring candidates takes many numpy calls, whose cost outweighs the cache up to this size.
-_BATCH = 600_000
+_BATCH = 300_000
 
 
 @cache

@@ -157,14 +157,10 @@ class Linear:
         return np.asarray(self.rows.z * self.root_variance)
 
     @cached_property
-    def residual(self) -> Array:
-        """Pearson's residuals."""
-        return np.asarray((self.rows.y - sigmoid(self.log_odds)) / self.root_variance)
-
-    @cached_property
     def target(self) -> Array:
         """What a Newton step regresses on the weighted features."""
-        return np.asarray(self.root_variance * self.log_odds + self.residual)
+        residual = (self.rows.y - sigmoid(self.log_odds)) / self.root_variance
+        return np.asarray(self.root_variance * self.log_odds + residual)
 
     @cached_property
     def gram(self) -> Array:
@@ -172,8 +168,11 @@ class Linear:
 
     @cached_property
     def covariance(self) -> Array:
-        """Of the weights."""
-        return np.linalg.inv(self.gram + np.diag(self.penalty + JITTER * self.gram.diagonal()))
+        return self.invert(self.gram)
+
+    def invert(self, gram: Array) -> Array:
+        """The covariance of the weights, given the Gram matrix of the weighted inputs."""
+        return np.linalg.inv(gram + np.diag(self.penalty + JITTER * gram.diagonal()))
 
     @cached_property
     def leverage(self) -> Array:

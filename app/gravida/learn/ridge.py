@@ -101,14 +101,19 @@ def evidence_penalty(
     n_hidden = len(candidates[0][-1])
     penalties = n_hidden / _SPREADS[:, None] ** 2
     evidence = np.zeros(len(_SPREADS))
+    # Laplace's approximation needs the true curvature, not that of the damped step.
+    p = sigmoid(linear.log_odds)
+    root_variance = np.sqrt(np.maximum(p * (1 - p), 1e-6))
+    residual = (linear.rows.y - p) / root_variance
+    direct = linear.rows.z * root_variance
+    covariance = linear.invert(direct @ direct.T)
     for layers in candidates:
         hidden = activations(layers, linear.rows.z)[-1]
-        hidden *= linear.root_variance
-        shared = hidden @ linear.weighted.T
-        hidden -= (shared @ linear.covariance).astype(np.float32) @ linear.weighted
+        hidden *= root_variance
+        hidden -= (hidden @ direct.T @ covariance).astype(np.float32) @ direct
         strengths, directions = np.linalg.eigh((hidden @ hidden.T).astype(np.float64))
         strengths = np.maximum(strengths, 0)
-        pulls = directions.T @ (hidden @ linear.residual)
+        pulls = directions.T @ (hidden @ residual)
         evidence += (pulls**2 / (strengths + penalties) - np.log1p(strengths / penalties)).sum(1)
     if incumbent is not None:
         evidence[np.abs(penalties[:, 0] - incumbent).argmin()] += 2 * _OVERWHELMING
