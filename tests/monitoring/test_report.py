@@ -95,9 +95,9 @@ def test_live_accuracy_over_http(site):
     server, women = site.serve(), table(500)
     told = predict_all(server, women)
     record_outcomes(server, told[:400], women.head(400))
-    assert server.client.get("/models/gdm/monitoring").status_code == 403
-    assert server.clinician.get("/models/gdm/monitoring?version=9").status_code == 404
-    found = ok(server.clinician.get("/models/gdm/monitoring"))
+    assert server.clinician.get("/models/gdm/monitoring").status_code == 403
+    assert server.admin.get("/models/gdm/monitoring?version=9").status_code == 404
+    found = ok(server.admin.get("/models/gdm/monitoring"))
     risks, had = [one["risk"]["probability"] for one in told[:400]], women["outcome"][:400]
     assert (found["volume"], found["outcomes"], found["outcomes_sampled"]) == (500, 400, False)
     assert found["performance"]["auc"]["value"] == auc(had, risks).value
