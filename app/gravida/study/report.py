@@ -91,8 +91,12 @@ def _answer(question: str, rows: list[Row]) -> Answer:
         [spoken(row["algorithm"]) for row in rows if row["verdict"] == verdict]
         for verdict in ("better", "worse")
     )
+    if better:
+        detail += f" Clearly better: {listed(better)}."
     if worse:
         detail += f" Clearly worse: {listed(worse)}."
     if better:
-        return Answer(question, f"Yes, for {listed(better)}.", detail)
+        return Answer(
+            question, f"Yes, in {len(better)} of {len(rows)} pairs." if rows[1:] else "Yes.", detail
+        )
     return Answer(question, "No." if len(worse) == len(rows) else "Not measurably.", detail)

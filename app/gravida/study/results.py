@@ -30,6 +30,8 @@ TABLES = (
     *_CURVES,
 )
 
+NEGLIGIBLE = 0.001
+
 CHAOS = "Does chaos help Jaya?"
 TUNING = "Does tuning help the ELM?"
 LOGISTIC = "Do the papers' methods beat logistic regression?"
@@ -86,14 +88,13 @@ class Results:
                 y = self.outcome
                 area = _interval("auc", [metrics.auc_difference(y, a, b) for a, b in rounds])
                 errors = [metrics.mean((y - a) ** 2 - (y - b) ** 2) for a, b in rounds]
-                verdict = "better" if area["auc_low"] > 0 else "no clear difference"
                 yield {
                     "question": question,
                     "algorithm": name,
                     "against": against,
                     **area,
                     **_interval("brier", errors),
-                    "verdict": "worse" if area["auc_high"] < 0 else verdict,
+                    "verdict": _verdict(area),
                 }
 
     def _folds(self) -> Iterator[Row]:
@@ -145,6 +146,13 @@ class Results:
 
     def _part(self, part: Part) -> list[Run]:
         return [run for run in self.runs if run[0].part == part]
+
+
+def _verdict(area: Row) -> str:
+    """Two all but equal models can differ by a sure amount that is too small to matter."""
+    if abs(area["auc"]) < NEGLIGIBLE or area["auc_low"] <= 0 <= area["auc_high"]:
+        return "no clear difference"
+    return "better" if area["auc"] > 0 else "worse"
 
 
 def _grouped(runs: Iterable[Run], key: Callable[[Trial], Key]) -> dict[Key, list[Run]]:
