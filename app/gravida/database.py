@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
 from itertools import chain
+from math import inf
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -72,6 +73,18 @@ class Database:
         self.url = _url(settings)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
+        # PostgreSQL calls it internal when it cannot write a file, or is a read-only standby.
+        # `insert_many` goes past SQLAlchemy, so the driver's own errors count too.
+        self._outage_errors = (
+            sa.exc.TimeoutError,
+            *(
+                getattr(module, name)
+                for module in (sa.exc, self.engine.dialect.loaded_dbapi)
+                for name in ("OperationalError", "InternalError")
+            ),
+        )
+        self.failed_at = -inf
+        """When the database last failed this process, on the monotonic clock."""
         # SQLite has one writer, and waits for it by sleeping. This process's threads queue here.
         self._turn = threading.Lock()
         self._writer = ThreadPoolExecutor(1, "writer")
@@ -145,10 +158,10 @@ class Database:
 
     @contextmanager
     def _outages(self) -> Iterator[None]:
-        driver = self.engine.dialect.loaded_dbapi
         try:
             yield
-        except (sa.exc.OperationalError, sa.exc.TimeoutError, driver.OperationalError) as error:
+        except self._outage_errors as error:
+            self.failed_at = time.monotonic()
             raise Unavailable("The database is not available. Try again shortly.") from error
 
 

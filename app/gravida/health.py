@@ -10,12 +10,14 @@ from pydantic import BaseModel
 
 from gravida.access.roles import Client, api_router
 from gravida.database import Database, metadata
+from gravida.errors import Unavailable
 from gravida.grouping import Grouper
 from gravida.predictions.tables import predictions
 from gravida.web import metrics
 
 PROBE_BYTES = 16_384
 PROBE_SECONDS = 0.25
+CALM_SECONDS = 1
 
 router = api_router("Health")
 
@@ -40,6 +42,9 @@ class Probe:
         self.checks = Grouper(self._check)
 
     async def _check(self, callers: list[None]) -> list[None]:
+        # On a disk that is all but full, the probe may fit where answers do not.
+        if time.monotonic() - self._database.failed_at < CALM_SECONDS:
+            raise Unavailable("The database has just failed a request. Try again shortly.")
         if time.monotonic() - self._passed_at > PROBE_SECONDS:
             await self._database.write_soon(_write_filler)
             self._passed_at = time.monotonic()

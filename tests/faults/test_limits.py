@@ -101,4 +101,4 @@ def test_endless_and_stalled_headers_end_the_connection(capped):
         stalled.sendall(b"GET /health HTTP/1.1\r\nHost")
         with pytest.raises(ConnectionError):
             endless.sendall(b"GET /health HTTP/1.1\r\nLong: " + b"a" * 50 * MB)
-        assert stalled.recv(1) == silent.recv(1) == b""
+        assert (stalled.recv(12), silent.recv(12)) == (b"HTTP/1.1 408", b"")

@@ -71,6 +71,27 @@ def test_sqlite_cannot_grow(site, under_load):
     assert not load.missing_from(site)
 
 
+def test_postgresql_cannot_grow(tmp_path, postgres, under_load):
+    with running_postgres() as cluster, closing(Site(tmp_path, cluster.new_database())) as site:
+        server = site.serve()
+        postmaster = psutil.Process(int((cluster.data / "postmaster.pid").read_text().split()[0]))
+
+        def limit_files(size):
+            for process in (postmaster, *postmaster.children()):
+                # Only its owner may change a process's limits, unless root has CAP_SYS_RESOURCE.
+                command = ["prlimit", f"--pid={process.pid}", f"--fsize={size}:"]
+                subprocess.run(command, user=cluster.user)
+
+        limit_files(2**24)  # A segment of its write-ahead log still fits.
+        with under_load(server.client) as load:
+            wait_until(lambda: server.client.post("/predict/batch", json=[PATIENT] * 500).is_error)
+            wait_until(lambda: load.statuses[-20:] == [503] * 20)
+            wait_until(lambda: server.anonymous.get("/ready").status_code == 503, 10)
+            limit_files("unlimited")
+            assert_recovers(server, load)
+        assert not load.missing_from(site)
+
+
 def test_a_backup_taken_under_load_restores(site, tmp_path, under_load):
     server, restored = site.serve(), Site(tmp_path / "restored")
     with under_load(server.client) as load:
