@@ -90,7 +90,7 @@ def _advice(connection: sa.Connection, before: str) -> Iterator[tuple[Row, Seque
     rows = iter(connection.execute(query.order_by(c.id.desc()).limit(MOST_EXAMINED + 1)).all())
     # Given a join, PostgreSQL reads every outcome for each chunk.
     outcome = sa.select(outcomes.c.outcome).where(outcomes.c.prediction_id == c.id).label("outcome")
-    answers = sa.select(c["id", "patient_id", "guideline", "finding", "action", "inputs"], outcome)
+    answers = sa.select(c.id, c.patient_id, c.guideline, c.finding, c.action, c.inputs, outcome)
     answers = answers.order_by(c.patient_id, c.id)
     while chunk := list(islice(rows, CHUNK)):
         theirs = answers.where(c.patient_id.in_({row.patient_id for row in chunk}), c.live)
