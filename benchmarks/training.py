@@ -1,7 +1,8 @@
 """Training speed beside IntelELM, sklearn-genetic-opt and hpelm, on simulated data.
 
 The peers run from benchmarks/.venv-training, which the first run creates. Both sides get the same
-rows, the same budget and every core, and are scored on rows that neither has seen.
+rows, the same budget and every core, and are scored on rows that neither has seen. Name parts
+to run only those: cjaya_elm, ga_elm, plain_elm, kernel, whole_runs.
 """
 
 import json
@@ -31,13 +32,13 @@ GRAVIDA = Path(sys.executable).with_name("gravida")
 
 class Run(NamedTuple):
     seconds: float
-    evaluations: int
+    evaluations: float
     auc: float
 
 
-def simulate(n_rows, n_inputs, n_untouched=20_000):
+def simulate(n_rows, n_inputs, n_untouched=20_000, seed=0):
     """Correlated unit-variance inputs, of which five matter: with a bend and an interaction."""
-    rng = np.random.default_rng([n_rows, n_inputs])
+    rng = np.random.default_rng([n_rows, n_inputs, seed])
     total = n_rows + n_untouched
     X = 0.9 * rng.normal(size=(total, n_inputs)) + 0.19**0.5 * rng.normal(size=(total, 1))
     log_odds = X[:, 0] + 0.6 * X[:, 1] + 0.4 * X[:, 2] ** 2 + 0.4 * X[:, 3] * X[:, 4] - 1.4
@@ -107,10 +108,13 @@ def ga_elm():
     title = "GA-ELM against sklearn-genetic-opt: a whole fit of 50 × 30, stopping after 5 flat"
     table(title, "Rows × inputs", "Subsets fitted, Gravida / peer", *RACE)
     settings = {"n_hidden": 48, "population_size": 50, "n_generations": 30}
-    for n_rows, n_inputs in ((200, 8), (5000, 30)):
-        data = simulate(n_rows, n_inputs)
-        mine, theirs = ours("ga-elm", data, **settings), peer("genetic", data, **settings)
-        race([f"{n_rows} × {n_inputs}", f"{mine.evaluations} / {theirs.evaluations}"], mine, theirs)
+    # One table of 200 rows says little about AUC, so that row is the mean of five.
+    for n_rows, n_inputs, n_tables in ((200, 8, 5), (5000, 30, 1)):
+        tables = [simulate(n_rows, n_inputs, seed=seed) for seed in range(n_tables)]
+        mine = Run(*np.mean([ours("ga-elm", data, **settings) for data in tables], axis=0))
+        theirs = Run(*np.mean([peer("genetic", data, **settings) for data in tables], axis=0))
+        fitted = f"{mine.evaluations:.0f} / {theirs.evaluations:.0f}"
+        race([f"{n_rows} × {n_inputs}", fitted], mine, theirs)
 
 
 def plain_elm():

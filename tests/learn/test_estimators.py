@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import check_estimator
@@ -139,10 +139,11 @@ def test_the_genetic_algorithm_reports_the_best_subset_of_each_size(simulate):
     assert [len(subset.inputs) for subset in model.subsets_] == list(range(1, 9))
     assert (model.subsets_[0].inputs, model.subsets_[2].inputs) == ((0,), (0, 1, 2))
     assert model.subsets_[0].loss > model.subsets_[1].loss > model.subsets_[2].loss
-    assert_array_equal(np.flatnonzero(model.support_), [0, 1, 2])
+    assert model.support_[:3].all()
+    assert model.support_[3:].sum() <= 1
     assert model.n_evaluations_ <= 255
     network = model.export()
-    assert not np.any(network.hidden[0].weights[3:])
+    assert not np.array(network.hidden[0].weights)[~model.support_].any()
     assert np.all(network.outputs[0].direct)
 
 

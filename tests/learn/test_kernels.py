@@ -121,6 +121,8 @@ def test_a_masked_input_is_as_good_as_absent(simulate):
     given = np.array([True, False, True, True, False, True])
     layer = (np.random.default_rng(0).normal(size=(1, 6, 6)) * given).astype(np.float32)
     masked = leave_one_out_brier(linear, [layer], 3.0, given[None, :-1])
+    masks = np.array([given[:-1], ~given[:-1]])
+    assert_allclose(leave_one_out_brier(linear, [layer[[0, 0]]], 3.0, masks)[0], masked, rtol=1e-5)
     narrow = linear.only(given[:-1])
     vars(narrow)["log_odds"] = linear.log_odds  # the same point to step from
     assert_allclose(masked, leave_one_out_brier(narrow, [layer[:, :, given]], 3.0), rtol=1e-5)

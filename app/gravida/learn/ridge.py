@@ -29,30 +29,34 @@ def leave_one_out_brier(
     linear: Linear, layers: Layers, penalty: float, inputs: Array | None = None
 ) -> Array:
     """Each candidate's Brier score. `inputs` masks each one's direct links, if given."""
-    n_candidates, n_direct = len(layers[0]), len(linear.weighted)
+    # A link that every candidate masks is left out. The bias is the last link.
+    links = np.arange(len(linear.weighted))
+    if inputs is not None:
+        links = links[np.append(inputs.any(axis=0), True)]
+    n_candidates, n_direct = len(layers[0]), len(links)
     n_features = n_direct + layers[-1].shape[1]
     # The direct links come first, so that their part of the Cholesky factor is the same for all.
     features = np.empty((n_candidates, n_features, len(linear.rows)), np.float32)
-    features[:, :n_direct] = linear.weighted
+    features[:, :n_direct] = linear.weighted if inputs is None else linear.weighted[links]
     hidden = activations(layers, linear.rows.z, out=features[:, n_direct:])[-1]
     hidden *= linear.root_variance
-    gram = _gram(linear, features)
+    gram = _gram(linear.gram[links][:, links], features)
     moments = (features @ linear.target)[:, :, None]
 
     penalties = np.full((n_candidates, n_features), penalty, np.float32)
-    penalties[:, :n_direct] = linear.penalty
+    penalties[:, :n_direct] = linear.penalty[links]
     if inputs is not None:
-        penalties[:, : n_direct - 1][~inputs] = _BARRED
+        penalties[:, : n_direct - 1][~inputs[:, links[:-1]]] = _BARRED
     inverse, weights = _solve(gram, penalties, moments)
     if linear.rising.any():
         # One active-set step: refit without the features whose weights have the wrong sign.
         wrong = weights[:, :, 0] < 0
-        wrong[:, :n_direct] &= np.append(linear.rising, False)
+        wrong[:, :n_direct] &= np.append(linear.rising, False)[links]
         wrong[:, n_direct:] &= rising_nodes(layers, linear.rising)
         penalties[wrong] = _BARRED
         inverse, weights = _solve(gram, penalties, moments)
 
-    all_linked = penalties[:, :n_direct].max() < _BARRED
+    all_linked = inputs is None and penalties[:, :n_direct].max() < _BARRED
     leverage = linear.leverage if all_linked else np.float32(0)
     for start in range(n_direct if all_linked else 0, n_features, _PANEL):
         stop = start + _PANEL
@@ -65,14 +69,14 @@ def leave_one_out_brier(
     return np.asarray(np.square(errors).mean(axis=1, dtype=np.float64))
 
 
-def _gram(linear: Linear, features: Array) -> Array:
-    """Each candidate's Gram matrix. Only the lower triangle is sure to be filled."""
-    n_direct, n_features = len(linear.gram), features.shape[1]
+def _gram(corner: Array, features: Array) -> Array:
+    """The lower triangle, at least, of each Gram matrix. `corner` is that of the direct links."""
+    n_direct, n_features = len(corner), features.shape[1]
     if n_features > 4 * n_direct:
         return np.asarray(features @ features.mT)
     # With few nodes, it saves more to reuse the direct links' corner than to use the symmetry.
     gram = np.zeros((len(features), n_features, n_features), np.float32)
-    gram[:, :n_direct, :n_direct] = linear.gram
+    gram[:, :n_direct, :n_direct] = corner
     gram[:, n_direct:] = (features @ features[:, n_direct:].mT).mT
     return gram
 
