@@ -71,12 +71,16 @@ def install(app: FastAPI) -> None:
     "/hl7",
     response_class=Response,
     responses={200: {"description": "An ACK, even one that rejects, or an ORU.", "content": _HL7}},
-    openapi_extra={"requestBody": {"required": True, "content": _HL7}},
+    openapi_extra={"requestBody": {"required": True, "content": {"text/plain": _HL7[MEDIA_TYPE]}}},
 )
 async def receive_hl7(
     caller: Client, request: Request, settings: Config, reply: Literal["ack", "oru"] = "ack"
 ) -> Response:
-    """An ORU^R01 or a batch of them. With `reply=oru`, a reading comes back in place of its ACK."""
+    """An ORU^R01 or a batch of them. With `reply=oru`, a reading comes back in place of its ACK.
+
+    The body may also be sent as application/hl7-v2+er7, x-application/hl7-v2+er7 or
+    application/hl7-v2.
+    """
     data, _ = await read_upload(request, settings.max_body_bytes)
     file = await run_in_threadpool(read_file, data) if len(data) > READ_BYTES else read_file(data)
     intake: Intake = request.app.state.hl7
