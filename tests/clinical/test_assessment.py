@@ -54,10 +54,21 @@ def codes(answer):
         ("ada", WEEK_26 | NORMAL_75, "routine", "antenatal"),
         ("ada", WEEK_26 | {"challenge_glucose": 110}, "routine", "antenatal"),
         ("ada", AFTER_GDM | {"weeks_postpartum": 5}, "ogtt", "4 to 12"),
-        ("ada", AFTER_GDM | {"weeks_postpartum": 1}, "routine", "4 to 12"),
         ("ada", AFTER_GDM | {"weeks_postpartum": 8, "glucose_2h": 100}, "routine", "3 years"),
         ("nice", AFTER_GDM | {"weeks_postpartum": 7}, "ogtt", "fasting glucose at 6 to 13"),
         ("ada", ADULT | {"age": 70, "fasting_glucose": 120, "hba1c": 6.3}, "ogtt", "risk"),
+        (
+            "ada",
+            WEEK_26 | {"current_gdm": True, "fasting_glucose": 250},
+            "same_day_review",
+            "range",
+        ),
+        ("ada", ADULT | {"fasting_glucose": 45}, "same_day_review", "treat"),
+        ("who", WEEK_10 | {"ogtt_load": 100, "glucose_1h": 280}, "review", "cannot read"),
+        ("ada", WEEK_26 | {"glucose_2h": 280}, "supply_information", "review her today"),
+        ("ada", WEEK_10 | {"ogtt_load": 75, "fasting_glucose": 120}, "review", "24 to 28"),
+        ("ada", WEEK_10 | {"ogtt_load": 75, "fasting_glucose": 80}, "routine", "24 to 28"),
+        ("ada", AFTER_GDM | {"weeks_postpartum": 40}, "ogtt", "now if that is past"),
         ("ada", ADULT | {"glucose_2h": 150}, "review", "retest"),
         ("ada", ADULT | {"fasting_glucose": 80}, "routine", "routine"),
     ],
@@ -66,6 +77,15 @@ def test_next_step(ask, guideline, patient, action, words):
     answer = ask(guideline, **patient)
     assert answer["action"] == action
     assert words in answer["next_step"]
+
+
+def test_the_postpartum_test_is_not_brought_forward(ask):
+    assert "at 4 to 12 weeks" in ask(**AFTER_GDM, weeks_postpartum=1)["next_step"]
+
+
+def test_evidence_shows_the_threshold_behind_the_finding(ask):
+    evidence = ask(**WEEK_10, fasting_glucose=115)["diagnosis"]["evidence"]
+    assert [(one["threshold"], one["met"]) for one in evidence] == [(110, True)]
 
 
 def test_unknown_context_gives_each_reading(ask):
@@ -109,6 +129,7 @@ def test_no_model_applies(ask, patient):
         (WEEK_26 | {"fasting_glucose": 80}, False),
         (WEEK_26 | {"fasting_glucose": 93}, True),
         (WEEK_26 | NORMAL_75, True),
+        (WEEK_26 | NORMAL_75 | {"ogtt_load": 100}, False),
         (ADULT | {"fasting_glucose": 110}, False),
         (ADULT | {"fasting_glucose": 130}, True),
         (ADULT | {"glucose_2h": 100}, True),
@@ -140,12 +161,16 @@ def test_a_bound_reaches_the_guideline_but_not_the_model(ask):
     answer = ask(**ADULT, fasting_glucose={"value": 3.0, "unit": "mmol/L", "comparator": "<"})
     assert answer["critical"]
     assert "fasting_glucose" in answer["risk"]["missing"]
+    floor = {"value": 290, "unit": "mg/dL", "comparator": ">"}
+    assert "may_be_critical" in codes(ask(**ADULT, fasting_glucose=floor))
 
 
 @pytest.mark.parametrize(
     ("patient", "field", "words"),
     [
         ({"fasting_glucose": 5.1}, "fasting_glucose", "mmol/L"),
+        ({"fasting_glucose": 30}, "fasting_glucose", "mg/dL"),
+        ({"FBS": 90}, "FBS", "Did you mean fasting_glucose?"),
         ({"hba1c": 48}, "hba1c", "mmol/mol"),
         ({"hba1c": {"value": 48, "unit": "%"}}, "hba1c", "impossible"),
         ({"glucose_2h": {"value": 140, "unit": "mmol/L"}}, "glucose_2h", "impossible"),
@@ -223,6 +248,7 @@ def test_rules_that_hold_for_everyone(ask, patient, guideline):
     assert diagnosis["summary"] in wording.as_lines(answer)[0]
     assert diagnosis["needs"] or diagnosis["finding"] != "incomplete"
     assert answer["action"] == "same_day_review" or not answer["critical"]
+    assert diagnosis["finding"] not in ("normal", "prediabetes") or not answer["critical"]
     if patient.get("bariatric_surgery"):
         assert "75 g OGTT" not in answer["next_step"]
         assert "100 g OGTT" not in answer["next_step"]

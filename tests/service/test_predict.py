@@ -5,6 +5,8 @@ from uuid import UUID, uuid4
 import pytest
 
 PATIENT = {"age": 34, "gestational_weeks": 26, "bmi": 31.5, "fasting_glucose": 88}
+DEEP = "[" * 1010 + "]" * 1010
+DEEP_TWICE = f'{{"glucose": {DEEP}, "glucose_timing": "2h", "glucose_2h": {DEEP}}}'
 
 
 def someone():
@@ -126,6 +128,7 @@ def test_a_retry_is_logged_once(each_server, route):
         ("/predict", '{"age": ', 400, "line 1"),
         ("/predict", '{"patient_id": "\\ud800"}', 400, "surrogate"),
         ("/predict", b"\xff\xfe", 400, "UTF-8"),
+        ("/predict", DEEP_TWICE, 422, "number"),
         ("/predict", "[]", 422, "JSON object"),
         ("/predict", "", 400, "empty"),
         ("/predict", "[" * 100_000, 400, "JSON"),

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 from gravida.clinical.answer import Action
 from gravida.clinical.guidelines import DIABETES
+from gravida.clinical.reading import CRITICALLY_LOW
 from gravida.clinical.verdict import Verdict, in_words
 
 _BARIATRIC = (
@@ -22,30 +23,38 @@ def advise(verdict: Verdict, elevated: bool) -> tuple[Action, str]:
     if finding in ("diabetes", "gestational_diabetes"):
         return _after_diagnosis(verdict)
     if verdict.unknowns:
-        return "supply_information", f"Supply {in_words(verdict.unknowns)}, then assess again."
+        text = f"Supply {in_words(verdict.unknowns)}, then assess again."
+        return "supply_information", text + _if_diabetes(verdict)
     if verdict.readings[0].under_way:
-        text = f"Supply {in_words(verdict.needs)} of this test, then assess again."
-        cure = _BARIATRIC if situation.bariatric else "If it was not finished, arrange a full OGTT."
+        text = f"Supply {in_words(verdict.needs)}, then assess again."
+        cure = _BARIATRIC if situation.bariatric else "If the test was not finished, repeat it."
         return "supply_information", f"{text} {cure}"
     if test := _test_due(verdict, elevated):
         needs_load = situation.bariatric and "OGTT" in test
         return ("review", _BARIATRIC) if needs_load else ("ogtt", test)
     if finding == "prediabetes":
-        return "review", "Review her: offer support with diet and activity, and retest in a year."
+        return "review", "Review, offer support with diet and activity, and retest in a year."
     if finding == "abnormal":
         early = situation.pregnant and not situation.late
         later = f" {_later_in_pregnancy(verdict)}" if early else ""
         return "review", f"Review the raised result, and decide on monitoring or a retest.{later}"
+    if situation.load and situation.load not in situation.guideline.tests and situation.results:
+        text = (
+            f"Review the results by hand: this guideline cannot read a {situation.load:g} g test."
+        )
+        return "review", f"{text} {_later_in_pregnancy(verdict)}"
     return "routine", _routine(verdict)
 
 
 def _urgent(verdict: Verdict) -> str | None:
     situation = verdict.situation
     if verdict.critical:
-        return f"{verdict.critical} Contact the clinician now, for review today."
+        low = any(one.rule == CRITICALLY_LOW for one in verdict.comparisons)
+        need = "to treat the low glucose at once" if low else "for review today"
+        return f"{verdict.critical} Contact the clinician now, {need}."
     if situation.meets("random_glucose", DIABETES["random_glucose"]):
         return "Review today: the random glucose is high."
-    if situation.pregnant and verdict.finding == "diabetes":
+    if verdict.overt:
         return "Review today with the diabetes team: she is pregnant, and in the diabetes range."
     return None
 
@@ -53,13 +62,17 @@ def _urgent(verdict: Verdict) -> str | None:
 def _after_diagnosis(verdict: Verdict) -> tuple[Action, str]:
     if verdict.finding == "gestational_diabetes":
         text = "Refer her to the diabetes and antenatal team within a week."
-        if "diabetes" in verdict.possible:
-            text += " If the load was 75 g she is in the diabetes range, and needs review today."
-        return "refer", text
+        return "refer", text + _if_diabetes(verdict)
     caveat = " If she is pregnant, review her today." if verdict.situation.pregnant is None else ""
     if len(verdict.readings[0].in_diabetes_range) > 1:
         return "refer", f"Refer for diabetes care: two results are in the diabetes range.{caveat}"
     return "confirm", f"Confirm the result promptly, with a repeat test or a second kind.{caveat}"
+
+
+def _if_diabetes(verdict: Verdict) -> str:
+    if "diabetes" not in verdict.possible:
+        return ""
+    return " If the load was 75 g she is in the diabetes range: in pregnancy, review her today."
 
 
 def _test_due(verdict: Verdict, elevated: bool) -> str | None:
@@ -71,8 +84,10 @@ def _test_due(verdict: Verdict, elevated: bool) -> str | None:
         if (situation.postpartum == "due" and not situation.has(follow_up.field)) or (
             situation.postpartum == "later" and untested
         ):
-            return f"Arrange the test that follows gestational diabetes: {follow_up.test}."
+            return f"After gestational diabetes, arrange {follow_up.test}, or now if that is past."
         if elevated and not situation.has("glucose_2h"):
+            if situation.postpartum == "before":
+                return f"After gestational diabetes, arrange {follow_up.test}."
             return "Arrange a 75 g OGTT: her risk is high enough that it could find diabetes."
         return None
     if reading.positive_screen:

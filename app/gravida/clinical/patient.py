@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from gravida.clinical import units
 from gravida.clinical.answer import Notice
 from gravida.clinical.fields import EXTRA, FIELDS, GLUCOSE, GLUCOSE_TIMINGS, LOADS, Field
-from gravida.clinical.guidelines import CRITICAL_LOW, DIABETES
+from gravida.clinical.guidelines import CRITICAL_HIGH, CRITICAL_LOW, DIABETES
 from gravida.clinical.units import Unit
 from gravida.errors import Invalid
 
@@ -48,6 +49,7 @@ def parse_patient(given: object) -> Patient:
         raise Invalid('A patient is a JSON object, such as {"age": 31, "fasting_glucose": 88}.')
     values: dict[str, Any] = {}
     reported: dict[str, Reported] = {}
+    notices: list[Notice] = []
     plain = "glucose" in given or "glucose_timing" in given
     for name, value in (_time_glucose(given) if plain else given).items():
         kind = type(value)
@@ -64,10 +66,12 @@ def parse_patient(given: object) -> Patient:
             value = _READERS[field.kind](field, value)
             if type(value) is Reported:
                 reported[name] = value
+                if value.comparator:
+                    notices += _may_be_critical(field, value)
                 value = value.unit.to_default(value.value)
             values[name] = value
     _derive(values)
-    return Patient(given, values, reported, _disagreements(values))
+    return Patient(given, values, reported, notices + _disagreements(values))
 
 
 def patient_or_error(given: object) -> Patient | Invalid:
@@ -133,6 +137,8 @@ def _measurement(field: Field, value: object) -> float | Reported:
     number = _number(field, value)
     if number > 0 and not field.bare[0] <= number <= field.bare[1]:
         example = f'{{"value": {number:g}, "unit": "{field.units[1].name}"}}'
+        if field.low <= number <= field.high:  # Possible in both, with opposite meanings.
+            example += f' or {{"value": {number:g}, "unit": "{field.units[0].name}"}}'
         raise _refuse(field, f"of {number:g} needs its unit, as in {example}")
     _check_possible(field, number, field.units[0] if field.units else None)
     return number
@@ -156,10 +162,8 @@ def _check_possible(field: Field, value: float, unit: Unit | None) -> None:
     if not field.low - 1e-9 <= default <= field.high + 1e-9:
         low, high = (unit.from_default(end) if unit else end for end in (field.low, field.high))
         suffix = f" {unit.name}" if unit else ""
-        raise _refuse(
-            field,
-            f"of {value:g}{suffix} is impossible: it must be from {round(low, 2):g} to {round(high, 2):g}{suffix}",
-        )
+        span = f"{round(low, 2):g} to {round(high, 2):g}{suffix}"
+        raise _refuse(field, f"of {value:g}{suffix} is impossible: it must be from {span}")
 
 
 def _check_bound(field: Field, bound: Reported) -> None:
@@ -180,6 +184,14 @@ def _check_bound(field: Field, bound: Reported) -> None:
         raise _refuse(field, f"of {text} could lie on either side of a threshold: give the value")
 
 
+def _may_be_critical(field: Field, bound: Reported) -> list[Notice]:
+    is_floor = field.name in GLUCOSE and bound.comparator in (">", ">=")
+    if not is_floor or bound.value >= CRITICAL_HIGH.limit(bound.unit):
+        return []
+    text = f"{field.label} is known only to be over {bound.value:g}, and may be critically high."
+    return [{"code": "may_be_critical", "text": text}]
+
+
 _READERS: dict[str, Callable[[Field, object], Any]] = {
     "text": _text,
     "choice": _choice,
@@ -198,11 +210,18 @@ _NO_RANGE = (1.0, 0.0)
 
 def _unknown(name: str) -> Invalid:
     name = _CONTROL.sub("?", name[:60])
-    names = {alias: field.name for field in FIELDS.values() for alias in field.aliases}
-    names |= {known: known for known in (*FIELDS, "glucose", "glucose_timing", "extra")}
-    nearest = get_close_matches(name.lower(), names, n=1, cutoff=0.4)
-    cure = f"Did you mean {names[nearest[0]]}?" if nearest else "A site's own inputs go in extra."
+    nearest = _nearest(name.lower())
+    cure = f"Did you mean {nearest}?" if nearest else "A site's own inputs go in extra."
     return Invalid(f"{name!r} is not a field. {cure}", field=name)
+
+
+@lru_cache(maxsize=256)
+def _nearest(name: str) -> str | None:
+    for field in FIELDS.values():
+        if name.replace("_", " ") in field.aliases:
+            return field.name
+    known = (*FIELDS, "glucose", "glucose_timing", "extra")
+    return next(iter(get_close_matches(name, known, n=1, cutoff=0.4)), None)
 
 
 def _extras(given: object) -> dict[str, float]:
@@ -235,6 +254,7 @@ def _time_glucose(given: dict[str, Any]) -> dict[str, Any]:
     name = GLUCOSE_TIMINGS[timing]
     if glucose is None:
         return given
+    check_value(name, glucose)
     if given.get(name) not in (None, glucose):
         raise Invalid(f"glucose and {name} disagree: give only one of them.", field="glucose")
     return given | {name: glucose}

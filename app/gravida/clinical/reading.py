@@ -150,7 +150,7 @@ def _read_in_pregnancy(situation: Situation, reading: Reading) -> None:
         return
     missing = [name for name in test.draws if not situation.has(name)]
     started = any(situation.has(name) for name in POST_LOAD if name in test.draws) or (
-        situation.load is not None and situation.has("fasting_glucose")
+        late and situation.load is not None and situation.has("fasting_glucose")
     )
     reading.under_way = started and bool(missing)
     if late and reading.complete and not raised:

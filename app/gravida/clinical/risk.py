@@ -90,7 +90,9 @@ def estimate(
                 "probability": probability,
                 "baseline": baseline,
                 "elevated": elevated,
-                "superseded": bool(settled_by) and settled_by <= values.keys(),
+                "superseded": bool(settled_by)
+                and settled_by <= values.keys()
+                and ("glucose_3h" in values or values.get("ogtt_load") != 100),
                 "outcome": meaning.outcome,
                 "model": version.name,
                 "version": version.number,

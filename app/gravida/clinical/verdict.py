@@ -20,6 +20,7 @@ from gravida.clinical.reading import (
 from gravida.clinical.situation import Situation
 
 DIAGNOSES = ("diabetes", "gestational_diabetes")
+_RAISED = {*DIAGNOSES, "abnormal"}
 _IN_WORDS = {"diabetes": "diabetes range", "gestational_diabetes": "gestational diabetes"}
 
 
@@ -37,6 +38,8 @@ class Verdict:
     """The unknown context that decides the finding."""
     critical: str
     """The critical values in words, or empty."""
+    overt: bool
+    """She is pregnant and in the diabetes range, diagnosed already or not."""
     settled: bool
     """The results already say more than a risk of today's outcome could."""
     notices: tuple[Notice, ...]
@@ -53,14 +56,21 @@ def judge(situation: Situation) -> Verdict:
     # A value that is critical only in pregnancy is raised unless she is known not to be pregnant.
     critical = list({one.field: one for r in reversed(every) for one in r.critical}.values())
 
+    overt = bool(situation.pregnant) and findings == ["diabetes"]
+    shown = [one for reading in readings for one in _telling(reading)]
+
     finding: Finding
     if situation.known:
         finding, summary = "known_diabetes", "Diabetes is already diagnosed."
+        summary += f" {readings[0].summary}" if overt else ""
+        shown = [one for one in shown if overt and one.met]
         readings, findings, unknowns = [], [], ()
+    elif critical and not unknowns and findings[0] not in _RAISED:
+        finding, summary = "abnormal", "That is abnormal, whatever the other results are."
     elif not unknowns:
         finding, summary = findings[0], _agreed_summary(readings)
     else:
-        finding = findings[-1] if set(findings) <= {*DIAGNOSES, "abnormal"} else "incomplete"
+        finding = findings[-1] if set(findings) <= _RAISED else "incomplete"
         summary = _each_reading(readings, unknowns)
     alarm = " ".join(f"CRITICAL: the {phrase(one.field)} is {one.rule}." for one in critical)
     return Verdict(
@@ -68,11 +78,12 @@ def judge(situation: Situation) -> Verdict:
         readings,
         finding,
         f"{alarm} {summary}".strip(),
-        tuple(dict.fromkeys([*critical, *(c for one in readings for c in _telling(one))])),
+        tuple(dict.fromkeys([*critical, *shown])),
         unknowns or _needs(situation, readings),
         tuple(findings) if unknowns else (),
         unknowns,
         alarm,
+        overt,
         finding in DIAGNOSES or any(one.meets_pregnancy_threshold for one in readings),
         tuple(_notices(situation, readings)),
     )
@@ -149,7 +160,7 @@ def _telling(reading: Reading) -> list[Comparison]:
     chosen: dict[str, Comparison] = {}
     for one in reading.comparisons:
         held = chosen.setdefault(one.field, one)
-        if one.met and (not held.met or one.rule != FLAGGED):
+        if one.met and (not held.met or one.rule != FLAGGED or reading.finding == "abnormal"):
             chosen[one.field] = one
     return list(chosen.values())
 

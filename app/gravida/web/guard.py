@@ -5,6 +5,7 @@ from time import perf_counter
 
 from fastapi import FastAPI, Request
 from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
@@ -51,7 +52,7 @@ class Guard:
         except ClientDisconnect:
             pass
         except Exception as error:
-            if not isinstance(error, GravidaError):
+            if not isinstance(error, GravidaError | HTTPException):
                 log_fault(error)
             if not exchange.status:
                 await respond(Request(scope), error)(scope, receive, exchange.send)
