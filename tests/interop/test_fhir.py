@@ -161,6 +161,11 @@ def timed(**time):
             observation("18185-9", days=0, valueString="24+0"),
             {"gestational_weeks": 24, "pregnant": True},
         ),
+        (
+            observation("49051-6", days=0, valueInteger=26),
+            {"gestational_weeks": 26, "pregnant": True},
+        ),
+        (observation("18185-9", valueInteger=26), {}),
         (pregnancy_status(False), {"pregnant": False}),
         (timed(effectivePeriod={"start": ago(400)}), {}),
         (timed(effectiveInstant=ago(400) + "T08:00:00.123456789Z"), {}),
@@ -383,3 +388,26 @@ def test_mutated_and_truncated_requests_are_answered_or_refused(server, path, ro
         assert response.status_code < 500, sent
         statuses.add(response.status_code)
     assert {200, 400} <= statuses
+
+
+@pytest.mark.parametrize(
+    ("ending", "pregnant"),
+    [
+        (condition("Z37.0", recordedDate=ago(42)), False),
+        (condition("O82", "resolved", onsetDateTime=ago(42)), False),
+        (condition("O03.9", onsetDateTime=ago(100)), False),
+        (condition("O03.9", recordedDate=ago(100)), True),
+        (condition("O80", onsetDateTime=ago(700)), True),
+    ],
+)
+def test_a_birth_or_a_miscarriage_ends_the_pregnancy(server, ending, pregnant):
+    assert inputs(server, weeks(20, days=120), ending)["pregnant"] is pregnant
+
+
+def test_the_last_correction_stands(server):
+    corrections = [
+        observation("1518-0", value, days=3, status="corrected", issued=f"{ago(days)}T12:00:00Z")
+        for value, days in ((160, 2), (130, 1))
+    ]
+    for order in (corrections, corrections[::-1]):
+        assert inputs(server, *order)["glucose_2h"] == 130

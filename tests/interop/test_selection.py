@@ -394,3 +394,40 @@ def test_any_record_gives_a_patient_whom_the_log_can_replay(observed, about):
 def test_the_newest_glucose_is_raised_if_critical_whatever_surrounds_it(rest, about, field, low):
     chosen = Chosen(seen(field, 30 if low else 500, hour=23.5), *rest, **about)
     assert chosen.answer["critical"]
+
+
+@pytest.mark.parametrize(
+    ("observed", "pregnant"),
+    [
+        (ogtt(95, 170, 130), None),
+        ([seen(LAST_PERIOD, ago(182), days=100)], None),
+        ([seen(LAST_PERIOD, ago(20))], False),
+        ([seen("fasting_glucose", 95)], False),
+        ([*ogtt(95, 170, 130), seen("pregnant", False)], False),
+    ],
+)
+def test_an_old_pregnancy_does_not_rule_out_a_new_one_that_the_record_hints_at(observed, pregnant):
+    old = Condition("pregnancy", False, ago(1200), ago(930))
+    assert Chosen(*observed, conditions=[old]).values.get("pregnant") is pregnant
+
+
+def test_the_postpartum_test_is_no_hint_of_a_pregnancy():
+    assert Chosen(*ogtt(95, 170, 130), conditions=[ENDED]).finding == "normal"
+
+
+@pytest.mark.parametrize("early", [ogtt(99, 190, 160, 56), [seen("challenge_glucose", 170, 21)]])
+def test_a_later_fasting_glucose_does_not_cancel_a_raised_early_test(early):
+    assert Chosen(AT_26, *early, seen("fasting_glucose", 85)).finding == "abnormal"
+    assert Chosen(AT_26, *early, *ogtt(85, 140, 120)).finding == "normal"
+    assert Chosen(AT_26, *early, seen("fasting_glucose", 95, load=75)).action == "refer"
+
+
+def test_undated_gestational_diabetes_is_current_with_a_notice():
+    chosen = Chosen(AT_26, conditions=[Condition("gdm")])
+    assert (chosen.finding, chosen.notices) == ("known_diabetes", ["undated"])
+
+
+def test_a_period_since_the_pregnancy_was_dated_leaves_the_gestation_unknown():
+    record = [seen("gestational_weeks", 8, days=200), seen("pregnant", True, days=10)]
+    chosen = Chosen(*record, seen(LAST_PERIOD, ago(70), days=10), *ogtt(80, 140, 120))
+    assert (chosen.finding, chosen.reasons) == ("incomplete", ["contradiction"] * 2)

@@ -47,6 +47,10 @@ _EPOCH = _EPOCH_UTC.replace(tzinfo=None)
 _DAY = timedelta(days=1)
 
 
+def _moment(time: datetime) -> float:
+    return 1 + (time - (_EPOCH_UTC if time.tzinfo else _EPOCH)) / _DAY
+
+
 class Row:
     """An observed value, placed in time. Days are ordinals; an undated value counts as today's."""
 
@@ -61,7 +65,7 @@ class Row:
         self.day, self.moment = today, -inf
         if time := seen.time:
             self.day = time.toordinal()
-            self.moment = 1 + (time - (_EPOCH_UTC if time.tzinfo else _EPOCH)) / _DAY
+            self.moment = _moment(time)
 
     @property
     def amount(self) -> float:
@@ -163,7 +167,7 @@ class Ledger:
         for row in tied:
             if row is chosen:
                 continue
-            if chosen.seen.status in _USABLE[1:] and row.seen.status not in _USABLE[1:]:
+            if _correction(chosen) > _correction(row):
                 self.drop([row], "corrected", "it was corrected")
             elif _agree(row, chosen):
                 self.drop([row], "superseded", "it repeats another")
@@ -283,10 +287,17 @@ def _as_given(seen: Observed) -> Any:
     return given
 
 
-def _precedence(row: Row) -> tuple[bool, bool, bool, float]:
+def _correction(row: Row) -> float:
+    """Greater for a later correction, and least for a value that is none."""
+    if row.seen.status not in _USABLE[1:]:
+        return -inf
+    return _moment(row.seen.issued) if row.seen.issued else 0
+
+
+def _precedence(row: Row) -> tuple[float, bool, bool, float]:
     """Among values of one time: a correction, a critical value, a final one, then the highest."""
     size = 0 if row.field in _DATES else row.amount
-    return row.seen.status in _USABLE[1:], row.is_critical(), row.seen.status in _USABLE, size
+    return _correction(row), row.is_critical(), row.seen.status in _USABLE, size
 
 
 def _agree(one: Row, other: Row) -> bool:

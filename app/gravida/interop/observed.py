@@ -29,6 +29,8 @@ class Observed(NamedTuple):
     """Where the value stands in the record or message."""
     problem: str | None = None
     """Why the protocol could not read it, as a clause: "its value is not a number"."""
+    issued: datetime | None = None
+    """When a correction was released. Of two corrections of one result, the later stands."""
 
 
 class Condition(NamedTuple):

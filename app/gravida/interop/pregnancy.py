@@ -18,6 +18,7 @@ BEFORE_ONSET_DAYS = 28
 """A pregnancy is counted from the last period, and its recorded onset is often later."""
 NOT_PREGNANT_DAYS = 90
 """How long "not pregnant" is believed."""
+MISSED_PERIOD_DAYS = 42
 _INSTANT = 1e-7
 
 
@@ -60,8 +61,12 @@ def find_pregnancy(
     conditions: Sequence[Condition],
     tests: Sequence[Row],
     usual: bool | None,
+    hints: Sequence[Row],
 ) -> Pregnancy:
-    """Takes its own fields out of `rows`. `tests` are results that only a pregnancy has."""
+    """Takes its own fields out of `rows`.
+
+    `tests` are results that only a pregnancy has, and `hints` those that are rare outside one.
+    """
     today = ledger.today
     status = ledger.latest(stated := rows.pop("pregnant", []))
     dating = _dating(ledger, rows)
@@ -116,6 +121,10 @@ def find_pregnancy(
     ledger.drop([period] if period else [], "superseded", "no pregnancy is recorded")
     # A record that lists her pregnancies, and has none open, says that she is not pregnant.
     all_over = any(map(_is_over, conditions)) and not any(map(_is_open, conditions))
+    if period and period.day - period.given.toordinal() >= MISSED_PERIOD_DAYS:
+        hints = [*hints, period]
+    if not just_ended and any(_moment(r) > closed and today - r.day <= TERM_DAYS for r in hints):
+        all_over = False  # The list may only be behind, so it is unknown.
     return Pregnancy(False if denied or all_over else usual, ended=over, birth=birth)
 
 
@@ -191,6 +200,12 @@ def _or_by_period(
     if period is None:
         return dating
     day = period.given.toordinal()
+    if dating and dating.row.day < day < period.day:
+        # A period since the pregnancy was dated: it may have been lost, and this be the next.
+        del ledger.used[dating.row.field]
+        why = "her last period is later than the day on which the pregnancy was dated"
+        ledger.drop([dating.row, period], "contradiction", why)
+        return None
     if dating:
         ledger.drop([period], "superseded", "the pregnancy is dated by another value")
     elif day > period.day:

@@ -22,6 +22,10 @@ MAX_CONDITIONS = 50
 
 _OF_ONE_PREGNANCY = (*RESULTS, "insulin_2h")
 _NO_DEFAULTS = Defaults()
+_UNDATED_GDM = (
+    "Her gestational diabetes has no date, and is taken to be of this pregnancy. If it is from an "
+    "earlier one, she still needs testing."
+)
 
 
 def select(
@@ -45,7 +49,8 @@ def select(
     implying = fertile and defaults.pregnant is not False
     tests = [row for row in draws if implying and ogtt.needs_pregnancy(row, defaults.load)]
     usual = defaults.pregnant if fertile else None
-    pregnancy = find_pregnancy(ledger, rows, conditions, tests, usual)
+    hints = [row for row in draws if row.field == "glucose_1h"]
+    pregnancy = find_pregnancy(ledger, rows, conditions, tests, usual, hints)
     if pregnancy.pregnant is not None:
         given["pregnant"] = pregnancy.pregnant
     if pregnancy.pregnant and person.sex == "male":
@@ -171,9 +176,14 @@ def _read_tests(
     chosen = choose([row for row in draws if row not in early])
     if dating and (first := choose(early)):
         # Early results cannot stand for the test that is now due, but a raised one still counts.
-        bar = SERIOUSNESS.index("diabetes" if chosen else "abnormal")
+        # A later fasting glucose is no test, and replaces only another fasting glucose.
+        untested = not chosen or (
+            chosen.keys() == {"fasting_glucose"} != first.keys()
+            and gravity(first) < gravity(chosen)
+        )
+        bar = SERIOUSNESS.index("abnormal" if untested else "diabetes")
         if gravity(first) <= bar and not (chosen and _is_alarming(chosen, gravity)):
-            ledger.drop(chosen.values(), "other_test", "an earlier test is in the diabetes range")
+            ledger.drop(chosen.values(), "other_test", "an earlier test has a graver finding")
             chosen = first
             weeks = int(dating.weeks_on(ledger.today))
             text = f"These results are from before 24 weeks. She is now at {weeks} weeks."
@@ -266,6 +276,8 @@ def _history(
             since = condition.onset.toordinal() if condition.onset else ledger.today
             current = condition.active and pregnancy.pregnant and since >= pregnancy.start
             name = "current_gdm" if current else "prior_gdm"
+            if current and not condition.onset and name not in given:
+                ledger.tell("undated", _UNDATED_GDM)
         if name == "known_diabetes" and not condition.active:
             continue
         if name not in given or name == "pregnancy":

@@ -6,6 +6,7 @@ from datetime import date
 from gravida.interop.fhir import elements as e
 from gravida.interop.fhir.elements import Json
 from gravida.interop.observed import Condition, ConditionKind, Observed
+from gravida.interop.pregnancy import TERM_DAYS
 
 SNOMED: dict[ConditionKind, tuple[str, ...]] = {
     "prior_gdm": ("472971004",),
@@ -27,6 +28,9 @@ ICD_10: dict[ConditionKind, tuple[str, ...]] = {
     "pregnancy": ("Z33.1", "Z34", "O09", "Z3A", "O99.810"),
 }
 """Each stands for every code that begins with it. The first kind that fits is taken."""
+_CODED_AT_THE_BIRTH, _MISCARRIAGE = "Z37", "O03"
+ENDINGS = (_CODED_AT_THE_BIRTH, "O80", "O82", _MISCARRIAGE)
+"""The ICD-10 codes that end a pregnancy on their date."""
 CLOSE_RELATIVES = (
     *("PRN", "NPRN", "MTH", "NMTH", "NMTHF", "FTH", "NFTH", "NFTHF"),
     *("SIB", "NSIB", "SIS", "NSIS", "BRO", "NBRO", "TWIN", "TWINSIS", "TWINBRO"),
@@ -64,15 +68,30 @@ def _date(condition: Json, name: str, *ends: str) -> date | None:
     return e.day(next(filter(None, written), None))
 
 
+def _ended_pregnancy(condition: Json, source: str) -> Condition | None:
+    """A birth or a miscarriage. An old one is often recorded in the next pregnancy."""
+    for code in e.codes(condition, "code", e.ICD_10):
+        if code.startswith(ENDINGS):
+            end = _date(condition, "onset", "start", "end")
+            if code.startswith(_CODED_AT_THE_BIRTH):
+                end = end or e.day(e.text(condition, "recordedDate"))
+            if end:
+                length = 0 if code.startswith(_MISCARRIAGE) else TERM_DAYS
+                start = date.fromordinal(max(end.toordinal() - length, 1))
+                return Condition("pregnancy", False, start, end, code[:10], source)
+    return None
+
+
 def read_condition(condition: Json, source: str) -> Condition | Observed | None:
-    if (found := _kind(condition)) is None:
+    verification = set(_statuses(condition, "verificationStatus"))
+    if verification & {"refuted", "entered-in-error"}:
         return None
+    suspected = verification & {"unconfirmed", "provisional", "differential"}
+    if (found := _kind(condition)) is None:
+        return None if suspected else _ended_pregnancy(condition, source)
     kind, code = found
-    doubts = {"refuted", "entered-in-error"}
-    if kind in ("known_diabetes", "gdm"):
+    if suspected and kind in ("known_diabetes", "gdm"):
         # A diagnosis ends all testing, so a suspicion must not pass for one.
-        doubts |= {"unconfirmed", "provisional", "differential"}
-    if doubts.intersection(_statuses(condition, "verificationStatus")):
         return None
     began = _date(condition, "onset", "start", "end")
     onset = began or e.day(e.text(condition, "recordedDate"))

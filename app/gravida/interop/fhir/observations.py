@@ -48,6 +48,7 @@ def read_observation(observation: Json, source: str, loads: Mapping[str, int]) -
     status = observation.get("status")
     written = _clinical_time(observation)
     time = e.moment(written)
+    issued = e.moment(e.text(observation, "issued")) if status != "final" else None
     order = _order(observation)
     load = loads.get(order or "") or loads.get(e.last_name(source))
     if len(holders) > 1:
@@ -66,6 +67,9 @@ def read_observation(observation: Json, source: str, loads: Mapping[str, int]) -
     for holder, (code, *others) in coded:
         meaning = loinc.LOINC[code]
         value = _value(holder, meaning.field)
+        if meaning.field == "gestational_weeks" and meaning.unit and "valueInteger" in holder:
+            # An integer has no place for a unit, and these codes say "in weeks" or "in days".
+            value = value._replace(unit=value.unit or meaning.unit.name)
         if any(loinc.LOINC[other].field not in (meaning.field, *_GENERAL) for other in others):
             value = value._replace(problem="its codes name different tests")
         observed.append(
@@ -81,6 +85,7 @@ def read_observation(observation: Json, source: str, loads: Mapping[str, int]) -
                 meaning.load or (load if "glucose" in meaning.field else None),
                 source,
                 problem or value.problem,
+                issued,
             )
         )
     return observed
