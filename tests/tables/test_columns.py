@@ -158,3 +158,52 @@ def test_london_with_its_traps(shared):
     assert ignored == {"Sex", "Gestation", "Glucoselevelblood"}
     assert len(read) + sum(len(group.rows) for group in read.report.dropped) == 18_792
     assert np.nanmax(read.columns["pregnancies"]) <= 30
+
+
+@pytest.mark.parametrize("header", ["50g 1hr", "1-hour 50 g", "GCT 50g", "Glucose screen 1hr"])
+def test_the_screen_as_clinics_name_it(header):
+    assert values(f"Age,{header}\n30,150\n")[0]["challenge_glucose"] == 150
+
+
+@pytest.mark.parametrize("header", ["2hr PP", "2h post-prandial", "G120"])
+def test_a_glucose_of_no_known_test_is_neither_passed_over_in_silence_nor_an_input(header):
+    [row] = table(f"Age,{header}\n30,250\n").rows()
+    assert [notice["code"] for notice in row.notices] == ["column_not_read"]
+    assert list(cohort(f"Age,{header},GDM\n30,250,1\n31,99,0\n").columns) == ["age"]
+
+
+@pytest.mark.parametrize(
+    ("header", "cell"), [("EDD", "1/8/2026"), ("Trimester", 2), ("Gestation", 38)]
+)
+def test_each_row_says_that_a_sign_of_pregnancy_was_not_read(header, cell):
+    rows = table(f"Age,FBS,{header}\n" + f"30,88,{cell}\n" * 5).rows()
+    assert all(header in row.notices[0]["text"] for row in rows)
+
+
+def test_a_count_under_pregnant_is_not_half_read_as_yes_and_no():
+    content = "Age,Pregnant\n30,2\n35,1\n40,0\n33,3\n"
+    with pytest.raises(Invalid, match="pregnancies=Pregnant"):
+        table(content)
+    assert values(content, column=["pregnancies=Pregnant"])[1] == {"age": 35, "pregnancies": 1}
+
+
+def test_sex_beside_a_label_of_gestational_diabetes_is_the_babys():
+    rows = "30,M,1\n31,F,0\n32,M,0\n33,F,1\n"
+    assert len(cohort(f"Age,Sex,Class (GDM/Non GDM)\n{rows}").outcome) == 4
+    assert len(cohort(f"Age,Sex,Diabetes\n{rows}").outcome) == 2
+
+
+def test_gravida_and_para_as_midwives_write_them():
+    rows = values("Gravida,Para\nG3,P1\n3,1+1\n")
+    assert rows == [{"pregnancies": 3, "parity": 1}] * 2
+
+
+def test_an_unusable_cell_does_not_hide_a_critical_value_in_its_row():
+    low, clash, mild = values("Sex,GA,FBS,1h\nF,26,45,haemolysed\nM,26,450,\nF,26,85,haemolysed\n")
+    assert low.startswith("CRITICAL: the fasting glucose is critically low. 1h is")
+    assert clash.startswith("CRITICAL")
+    assert "CRITICAL" not in mild
+
+
+def test_men_with_no_gestational_diabetes_stay_men():
+    assert len(cohort("Age,Sex,GDM\n30,M,0\n31,F,0\n32,M,0\n33,F,1\n").outcome) == 2

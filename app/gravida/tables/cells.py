@@ -30,6 +30,11 @@ _WORDS: dict[str, dict[str, Any]] = {
     | dict.fromkeys(("tested negative", "control", "normal", "healthy", "ngt"), False)
     | {f"{no}{case}": False for case in _CASES for no in ("no ", "non ", "not ", "non")},
 }
+# G3 P1+1: a third pregnancy, after one birth and one loss.
+_NOTATIONS = {
+    "pregnancies": re.compile(r"g ?([0-9]{1,2})"),
+    "parity": re.compile(r"(?:p ?)?([0-9]{1,2})(?: ?\+ ?[0-9])?"),
+}
 _TIMING_OF = {name: timing for timing, name in GLUCOSE_TIMINGS.items()}
 
 _NUMBER = re.compile(
@@ -149,6 +154,8 @@ class Reader:
             spelled = re.sub(r"w(ee)?ks?,?", "w", re.sub(r"days?", "d", text))
             if (weeks := weeks_from_text(spelled)) is not None:
                 return self._checked(weeks, None, None)
+        if name in _NOTATIONS and (count := _NOTATIONS[name].fullmatch(label)):
+            text = count[1]
         found = _NUMBER.fullmatch(text) if len(text) <= _LONGEST_CELL else None
         if not found:
             raise Invalid(f"{name} must be a number.")

@@ -1,5 +1,6 @@
 """What the values say against the headers. A doubt becomes a question or a warning, not a guess."""
 
+import re
 from statistics import median
 
 import polars as pl
@@ -22,6 +23,7 @@ def examine(plan: Plan, typed: bool) -> None:
     _decimal_marks(plan, typed)
     _sex_of_the_baby(plan)
     _week_of_delivery(plan)
+    _unread_pregnancy(plan)
     for column in plan.read():
         assert column.reader
         if column.place is None or column.reader.field.kind == "text":
@@ -119,6 +121,12 @@ def _sex_of_the_baby(plan: Plan) -> None:
             continue
         male = _where(column, "male")
         signs = [_where(other) for other in plan.reading(*_OF_A_MOTHER)]
+        signs += [
+            _where(label, True) | _where(label, False)
+            for label in plan.reading("outcome")
+            if re.search("gdm|gestational", label.header, re.IGNORECASE)
+            and (male & _where(label, True)).any()
+        ]
         mothers = int(pl.select(male & pl.any_horizontal(signs)).sum().item()) if signs else 0
         if mothers >= max(2, len(male) / 5, 0.8 * int(male.sum())):
             why = "Many rows with a pregnancy say male, so it is taken to be the baby's."
@@ -130,7 +138,7 @@ def _where(column: Column, wanted: object = None) -> pl.Series:
     assert column.reader
     values = {text: column.reader.read(text) for text in set(column.sample)}
     usable = {text: value for text, value in values.items() if type(value) is not Unusable}
-    texts = [text for text, value in usable.items() if (value == wanted if wanted else value)]
+    texts = [text for text, one in usable.items() if (one if wanted is None else one == wanted)]
     return column.texts.is_in(texts)
 
 
@@ -148,7 +156,19 @@ def _week_of_delivery(plan: Plan) -> None:
         ]
         if len(weeks) >= 5 and median(weeks) >= TERM_WEEKS:
             why = f"Most values are {TERM_WEEKS} weeks or more, so it looks like the week of birth."
+            column.missed = True
             _leave_and_warn(plan, column, why, "gestational_weeks")
+
+
+def _unread_pregnancy(plan: Plan) -> None:
+    """Women with a due date must not be read as not pregnant without a word."""
+    if plan.training or plan.reading("pregnant", "gestational_weeks"):
+        return
+    for column in plan.columns:
+        if column.sample and not column.chosen and headers.shows_pregnancy(column.header):
+            column.missed = True
+            column.note = "It suggests a pregnancy: add the gestation, or give --set pregnant=true."
+            plan.warnings.append(f"{column.header!r} was not read. {column.note}")
 
 
 def _unclear_codes(plan: Plan, column: Column) -> bool:
@@ -166,6 +186,13 @@ def _unclear_codes(plan: Plan, column: Column) -> bool:
     numbered = "0" not in counts and "2" in odd and all(map(str.isdigit, counts))
     if field.kind == "choice":
         numbered = bool(counts) and all(map(str.isdigit, counts))
+    if field.name == "pregnant" and sum(n for one, n in odd.items() if one.isdigit()) > total / 10:
+        plan.questions.append(
+            f"{column.header!r} has numbers above 1. If it counts pregnancies, give --column "
+            f"'pregnancies={column.header}'. If they are codes, say what each means, as in --unit "
+            "pregnant=yes:1,no:2."
+        )
+        return True
     third_class = field.name == "outcome" and any(
         (label.isdigit() and n > total / 1000) or (n > total / 100 and (n > 1 or total < 20))
         for label, n in odd.items()

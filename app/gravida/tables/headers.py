@@ -56,12 +56,13 @@ _BOOKING = re.compile(r"(at)?booking")
 _GLUCOSE_WORDS = re.compile(
     r"(oral)?glucosetolerancetest|glucose|gluc|glu|sugar|o?gtt|postload|test|(75|100)gm?|bg|bs|pg"
 )
+_SCREEN = re.compile(r"(1h|o?gct|challenge|screen)*50gm?(1h|o?gct|challenge|screen)*")
 _LOAD = re.compile(r"(?<![\d/])(75|100)[\s_-]*g(?![a-ln-z])", re.IGNORECASE)
 _BRACKETS = re.compile(r"[(\[{]([^()\[\]{}]*)[)\]}]")
 # What a bracket may say without changing how its column is read.
 _HINT = re.compile(
     r"|y(es)?(or)?no?|t(rue)?f(alse)?|0(or)?1|1(or)?0|1yes0no|0no1yes|mf|fm|n|count|number|optional"
-    r"|w(ee)?k?s?d(ays)?|weight.*height.*|(75|100)g"
+    r"|w(ee)?k?s?d(ays)?|weight.*height.*|(75|100)g|gdmnon?gdm"
 )
 
 
@@ -93,7 +94,7 @@ _TIMINGS = {
     "60": FIELDS["glucose_1h"],
     "120": FIELDS["glucose_2h"],
     "180": FIELDS["glucose_3h"],
-    **dict.fromkeys(("50g", "50g1h", "1h50g", "1hchallenge"), FIELDS["challenge_glucose"]),
+    **dict.fromkeys(("1hchallenge", "screen1h", "1hscreen"), FIELDS["challenge_glucose"]),
 }
 _UNITS = {
     field.name: {
@@ -116,6 +117,8 @@ def _named(text: str) -> Field | None:
         # The week of booking is not the week of the test.
         return None if field.name == "gestational_weeks" and "booking" in loose else field
     timing = _GLUCOSE_WORDS.sub("", loose)
+    if _SCREEN.fullmatch(timing):
+        return FIELDS["challenge_glucose"]
     return _TIMINGS.get(timing) if timing != loose.replace("test", "") else None
 
 
@@ -179,7 +182,11 @@ _BIRTH = re.compile(
     r"baby|babies|infant|neonat|newborn|fo?etal|fo?etus|child(?!ren)|offspring|apgar|macrosom"
     r"|birthw|atbirth|deliver(?!ies)|placenta|cordblood|nicu|stillb"
 )
-_ABOUT_GLUCOSE = re.compile(r"gluc|sugar|gtt|gct|a1c|glyca?emi|glicemi|^(fbs|fpg|fbg|ppb?[sg])")
+_ABOUT_GLUCOSE = re.compile(
+    r"gluc|sugar|gtt|gct|a1c|glyca?emi|glicemi|prandial|post(meal|load)|^(fbs|fpg|fbg|ppb?[sg])"
+    r"|^[123](h|hrs?|hours?)(pp|pc)|^pp[123]h|^g(0|30|60|90|120|180)(min)?$|^(50|75|100)g"
+)
+_SHOWS_PREGNANCY = re.compile(r"trimester|edd|edc|duedate|e(stimat|xpect)ed(dateof|delivery|due).*")
 _IDENTIFYING = {
     *("id", "identifier", "mrn", "nhs", "ssn", "code", "key", "index", "row", "serial", "unnamed"),
     *("phone", "telephone", "mobile", "zip", "zipcode", "postcode", "seqn", "bed", "room"),
@@ -194,6 +201,10 @@ def about_the_birth(header: str) -> bool:
 
 def about_glucose(header: str) -> bool:
     return bool(_ABOUT_GLUCOSE.search(squash(header)))
+
+
+def shows_pregnancy(header: str) -> bool:
+    return bool(_SHOWS_PREGNANCY.fullmatch(squash(header)))
 
 
 def identifies(header: str) -> bool:

@@ -1,11 +1,14 @@
 """A table of patients to assess. A row that cannot be read gets an error, and spoils no other."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from gravida.clinical.assess import Models
-from gravida.clinical.fields import EXTRA
+from gravida.clinical.fields import EXTRA, GLUCOSE
+from gravida.clinical.guidelines import GUIDELINES
 from gravida.clinical.patient import Patient, patient_or_error
+from gravida.clinical.situation import situation_of
+from gravida.clinical.verdict import judge
 from gravida.errors import Invalid
 from gravida.tables.limits import MAX_ROWS
 from gravida.tables.mapping import Mapping
@@ -47,6 +50,9 @@ def rows_of(batch: Batch) -> list[Row | str]:
         _refusal(batch.problems[index]) if index in batch.problems else patient_or_error(given)
         for index, given in enumerate(batch.given)
     ]
+    for index, row in enumerate(rows):
+        if isinstance(row, Invalid) and (alarm := _alarm(batch.given[index])):
+            rows[index] = Invalid(f"{alarm} {row}", field=row.field)
     for index, notice in batch.notices:
         if isinstance(row := rows[index], Patient):
             row.notices.append(notice)
@@ -81,3 +87,12 @@ def _open(data: bytes, mapping: Mapping, models: Models, max_rows: int) -> Patie
 
 def _refusal(problems: list[Problem]) -> Invalid:
     return Invalid(" ".join(problem.text for problem in problems), field=problems[0].field)
+
+
+def _alarm(given: dict[str, Any]) -> str:
+    """The critical values among a refused row's usable cells. Every guideline has the same."""
+    results = {name: given[name] for name in GLUCOSE if name in given}
+    for cells in (given, results) if results else ():
+        if isinstance(patient := patient_or_error(cells), Patient):
+            return judge(situation_of(patient, GUIDELINES["ada"])).critical
+    return ""
