@@ -81,7 +81,7 @@ def _figure(number: float | None, spec: str = ".3f") -> str:
 
 def _answer(question: str, rows: list[Row]) -> Answer:
     best = max(rows, key=lambda row: row["auc"])
-    value, low, high = (_figure(best[end], "+z.3f") for end in ("auc", "auc_low", "auc_high"))
+    value, low, high = (_figure(best[end], "+.4f") for end in ("auc", "auc_low", "auc_high"))
     detail = (
         f"The {'best showing' if len(rows) > 1 else 'comparison'} is {spoken(best['algorithm'])} "
         f"against {spoken(best['against'])}: "
