@@ -27,7 +27,7 @@ from gravida.interop.cds_hooks import routes as cds_hooks
 from gravida.interop.fhir import routes as fhir
 from gravida.interop.hl7 import routes as hl7
 from gravida.monitoring import routes as monitoring
-from gravida.predictions import log_routes
+from gravida.predictions import follow_up, log_routes
 from gravida.predictions import routes as predictions
 from gravida.predictions.predictor import Predictor
 from gravida.predictions.schema import patient_schema
@@ -71,11 +71,12 @@ def create_app() -> Guard:
     state.probe = health.Probe(state.database)
     state.services = []
     handle_errors(app)
-    for domain in (predictions, log_routes, registry, datasets, training, monitoring, access):
+    for domain in (predictions, log_routes, follow_up, registry, datasets, training, monitoring):
         app.include_router(domain.router)
     # These bring state of their own, and each builds on those before it.
     for part in (governance, fhir, cds_hooks, hl7, console):
         part.install(app)
+    app.include_router(access.router)
     app.include_router(health.router)
     _add_schemas(app)
     direct = [route for route in predictions.router.routes if isinstance(route, APIRoute)]

@@ -25,7 +25,6 @@ from gravida.console.views import (
 )
 from gravida.console.visits import SESSION_COOKIE
 from gravida.errors import GravidaError, Unauthenticated
-from gravida.predictions import follow_up
 
 VIEWS = (
     sign_in,
@@ -45,7 +44,6 @@ VIEWS = (
 def install(app: FastAPI) -> None:
     app.state.sessions = Sessions(app.state.database, ConsoleSettings())
     app.state.error_renderers.append(_error_page)
-    app.include_router(follow_up.router)
     app.add_api_route("/", assess.blank_form, include_in_schema=False)
     for view in VIEWS:
         app.include_router(view.router, prefix="/console", include_in_schema=False)
