@@ -94,12 +94,12 @@ RACE = "Gravida ms", "Peer ms", "Ratio", "Gravida AUC", "Peer AUC"
 
 
 def cjaya_elm():
-    title = "CJaya-ELM against IntelELM's OriginalJA: a whole fit of 20 × 10, per candidate"
+    title = "CJaya-ELM against IntelELM's OriginalJA: a whole fit of the default 20 × 25, per candidate"
     table(title, "Rows", "Nodes", *RACE)
     for n_rows in (538, 5000):
         data = simulate(n_rows, 8)
         for n_hidden in (10, 30, 100, 230):
-            settings = {"n_hidden": n_hidden, "population_size": 20, "n_generations": 10}
+            settings = {"n_hidden": n_hidden, "population_size": 20, "n_generations": 25}
             runs = ours("cjaya-elm", data, **settings), peer("intelelm", data, **settings)
             race([n_rows, n_hidden], *runs, per_candidate=True)
 
@@ -121,7 +121,7 @@ def plain_elm():
     title = "Plain ELM against hpelm: fit 100,000 rows and predict 100,000 more"
     table(title, "Nodes", "Gravida's output layer", "hpelm's precision", *RACE)
     data = simulate(100_000, 8, 100_000)
-    for n_hidden in (48, 230):
+    for n_hidden in (48, 100, 230):
         forms = {
             form: ours("elm", data, and_predict=True, n_hidden=n_hidden, paper=paper)
             for form, paper in (("logistic (default)", False), ("least squares", True))

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
-from gravida.datasets import store as datasets
 
 from gravida.audit.trail import COMMAND_LINE, events
 from gravida.clinical.patient import parse_patient
+from gravida.datasets import store as datasets
 from gravida.errors import Conflict
 from gravida.governance.documents import export_document, import_document
 from gravida.governance.gate import review

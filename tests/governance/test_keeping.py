@@ -6,9 +6,9 @@ from contextlib import closing
 from datetime import timedelta
 
 import sqlalchemy as sa
-from gravida.datasets.tables import datasets
 
 from gravida.database import now
+from gravida.datasets.tables import datasets
 from gravida.governance.holders import BATCH
 from gravida.predictions.tables import outcomes, predictions
 from gravida.registry.store import register_bundled

@@ -2,11 +2,11 @@
 
 import numpy as np
 import polars as pl
-from gravida.datasets import store as datasets
 
 from gravida.audit.trail import COMMAND_LINE
 from gravida.clinical.patient import parse_patient
 from gravida.cohorts.example import simulate
+from gravida.datasets import store as datasets
 from gravida.tables.cohort import Cohort
 from gravida.training.jobs import TrainRequest
 from tests.harness import wait_until

@@ -67,7 +67,7 @@ def in_pieces(fitness: Fitness, numbers_each: int, spread: Spread) -> Fitness:
     def spread_fitness(candidates: Array) -> Array:
         numbers = len(candidates) * numbers_each
         # An even number of batches keeps both cores of a small machine busy to the end.
-        n_batches = 1 if numbers < _PIECE // 2 else 2 * -(-numbers // (2 * _BATCH))
+        n_batches = 1 if numbers < _BATCH else 2 * -(-numbers // (2 * _BATCH))
         parts = [candidates[part] for part in _cut(len(candidates), n_batches)]
         return np.concatenate(list(spread(fitness, parts)))
 

@@ -72,7 +72,7 @@ def leave_one_out_brier(
 def _gram(corner: Array, features: Array) -> Array:
     """The lower triangle, at least, of each Gram matrix. `corner` is that of the direct links."""
     n_direct, n_features = len(corner), features.shape[1]
-    if n_features > 4 * n_direct:
+    if n_features > 5 * n_direct:
         return np.asarray(features @ features.mT)
     # With few nodes, it saves more to reuse the direct links' corner than to use the symmetry.
     gram = np.zeros((len(features), n_features, n_features), np.float32)
