@@ -24,13 +24,16 @@ T = TypeVar("T")
 WAIT_SECONDS = 3
 """How long a write waits for a lock or a connection before the caller is told to try again."""
 
+CHECKPOINT_SECONDS = 0.02
+
 _PRAGMAS = (
     "journal_mode=WAL",
     "synchronous=FULL",
     "foreign_keys=ON",
     "secure_delete=ON",  # What is erased is overwritten.
     "cache_size=-16000",  # 16 MB, so that a large batch does not spill.
-    "wal_autocheckpoint=2000",  # Fewer checkpoints cost less in all, but each stalls for longer.
+    "temp_store=MEMORY",  # An insert of many rows keeps a journal of its own, by default in a file.
+    "wal_autocheckpoint=12000",  # 49 MB. By then `_checkpoint` has done nearly all the copying.
     "journal_size_limit=67108864",  # A long read does not leave a large WAL behind it.
 )
 
@@ -88,6 +91,8 @@ class Database:
         # SQLite has one writer, and waits for it by sleeping. This process's threads queue here.
         self._turn = threading.Lock()
         self._writer = ThreadPoolExecutor(1, "writer")
+        self._checkpointer = ThreadPoolExecutor(1, "checkpointer")
+        self._checkpoint_due = 0.0 if self.is_sqlite else inf
 
     @classmethod
     def open(cls, settings: Settings) -> Self:
@@ -115,7 +120,11 @@ class Database:
 
         def commit() -> T:
             with self.write() as connection:
-                return work(connection)
+                result = work(connection)
+            if time.monotonic() > self._checkpoint_due:
+                self._checkpoint_due = inf
+                self._checkpointer.submit(self._checkpoint)
+            return result
 
         return await asyncio.get_running_loop().run_in_executor(self._writer, commit)
 
@@ -145,7 +154,16 @@ class Database:
 
     def close(self) -> None:
         self._writer.shutdown()
+        self._checkpointer.shutdown()
         self.engine.dispose()
+
+    def _checkpoint(self) -> None:
+        """Copy SQLite's WAL into the database beside the writer. Left to it, commits stall."""
+        try:
+            with self.engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
+        finally:
+            self._checkpoint_due = time.monotonic() + CHECKPOINT_SECONDS
 
     @contextmanager
     def _sqlite_turn(self) -> Iterator[None]:
