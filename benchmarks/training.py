@@ -27,7 +27,6 @@ from gravida.learn.problem import Problem
 
 HERE = Path(__file__).parent
 PEERS = HERE / ".venv-training"
-GRAVIDA = Path(sys.executable).with_name("gravida")
 
 
 class Run(NamedTuple):
@@ -94,7 +93,9 @@ RACE = "Gravida ms", "Peer ms", "Ratio", "Gravida AUC", "Peer AUC"
 
 
 def cjaya_elm():
-    title = "CJaya-ELM against IntelELM's OriginalJA: a whole fit of the default 20 × 25, per candidate"
+    title = (
+        "CJaya-ELM against IntelELM's OriginalJA: a whole fit of the default 20 × 25, per candidate"
+    )
     table(title, "Rows", "Nodes", *RACE)
     for n_rows in (538, 5000):
         data = simulate(n_rows, 8)
@@ -157,40 +158,11 @@ def kernel():
 
 
 def whole_runs():
-    table("Whole runs", "Work", "Seconds", "Peak MB")
-    row(
-        "The GA-ELM paper's run, 200 × 8",
-        f"{ours('ga-elm', simulate(200, 8), paper=True)[0]:.3f}",
-        "",
-    )
+    table("Whole runs", "Work", "Seconds")
+    row("The GA-ELM paper's run, 200 × 8", f"{ours('ga-elm', simulate(200, 8), paper=True)[0]:.3f}")
     data = simulate(5000, 8)
     model = make_estimator("cjaya-elm").fit(data["X"], data["y"])
-    row("All 256 output layers, 5,000 rows", f"{best_time(model.export, 1):.2f}", "")
-    for n_rows in (5000, 100_000):
-        with tempfile.TemporaryDirectory() as folder:
-            file = Path(folder, "cohort.csv")
-            example = [GRAVIDA, "data", "example", "--rows", str(n_rows), "--out", file]
-            run_command(example, folder)
-            for algorithm in ("cjaya-elm", "ga-elm"):
-                command = [GRAVIDA, "train", file, "--model", "trial", "--algorithm", algorithm]
-                seconds, megabytes = run_command(command, folder)
-                work = f"`gravida train` with its card, {algorithm}, {n_rows:,} rows"
-                row(work, f"{seconds:.1f}", f"{megabytes:.0f}")
-
-
-def run_command(command, home):
-    """Seconds and peak megabytes. A fresh parent keeps this process's own peak out of the count."""
-    launcher = (
-        "import resource, subprocess, sys;"
-        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    environment = {name: value for name, value in os.environ.items() if "GRAVIDA_" not in name}
-    start = time.perf_counter()
-    peak = subprocess.check_output(
-        [sys.executable, "-c", launcher, *command], env=environment | {"GRAVIDA_HOME": home}
-    )
-    return time.perf_counter() - start, int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
+    row("All 256 output layers, 5,000 rows", f"{best_time(model.export, 1):.2f}")
 
 
 def main():

@@ -4,7 +4,7 @@ import os
 import signal
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
 import pytest
@@ -128,11 +128,19 @@ def test_workers_and_servers_that_start_at_once_share_the_jobs(each_site):
     assert "training" not in server.output
 
 
-def test_an_idle_worker_is_small_and_has_the_lowest_priority(site):
+def test_an_idle_worker_is_small_and_trains_at_the_lowest_priority(site):
     worker = psutil.Process(site.start("worker").pid)
     wait_until(lambda: "gravida.training.worker" in worker.cmdline(), what="the worker to wait")
-    assert (worker.nice(), worker.children()) == (19, [])
+    assert worker.children() == []
     assert not any("numpy" in region.path for region in worker.memory_maps())
+    Job(site)
+    [runner] = wait_until(worker.children, what="a runner")
+
+    def priorities():
+        with suppress(ProcessLookupError):  # A thread may end while they are listed.
+            return {os.getpriority(os.PRIO_PROCESS, thread.id) for thread in runner.threads()}
+
+    wait_until(lambda: priorities() == {worker.nice(), 19}, what="training alone to give way")
 
 
 @pytest.mark.usefixtures("postgres")

@@ -1,5 +1,6 @@
 """The `gravida` command. Each command imports what it needs when it runs, so all start quickly."""
 
+import os
 import sys
 
 import typer
@@ -29,6 +30,8 @@ app.add_typer(data.app, name="data")
 
 
 def main() -> None:
+    # Work is spread over cores in small pieces, and a pool of BLAS threads only gets in the way.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app()
     except (GravidaError, OSError) as error:

@@ -31,8 +31,6 @@ def serve(
     tls_key: Annotated[Path | None, typer.Option(exists=True, help="The private key.")] = None,
 ) -> None:
     """Migrate the database, register the bundled models, and serve."""
-    # Scoring multiplies small matrices, for which a pool of BLAS threads only gets in the way.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     import uvicorn
 
     from gravida.access import keys

@@ -1,6 +1,5 @@
 """`gravida worker`."""
 
-import os
 from typing import Annotated
 
 import typer
@@ -15,13 +14,12 @@ def worker(until_stdin_closes: Annotated[bool, typer.Option(hidden=True)] = Fals
     from gravida.training.settings import WorkerSettings
     from gravida.training.worker import become_worker
 
-    niceness = WorkerSettings().worker_niceness
+    WorkerSettings()  # A bad setting is refused now, and not at the first job.
     # A server that starts a worker has prepared the database already.
     database = Database(Settings()) if until_stdin_closes else open_site()
     database.close()
     if not until_stdin_closes:
         print("The worker is waiting for training jobs.", flush=True)
-    os.nice(niceness)
     if database.is_sqlite:
         become_worker("sqlite3", str(database.url.database), until_stdin_closes)
     limits = {"connect_timeout": str(WAIT_SECONDS), "tcp_user_timeout": "10000"}

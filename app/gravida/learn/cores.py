@@ -15,10 +15,8 @@ from gravida.learn.arrays import Array, Fitness
 # Like `map`: applies a function to each piece and gives the results in order.
 Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
-# This many float32 numbers fit in one core's cache.
-_PIECE = 200_000
-# Scoring candidates takes many numpy calls, whose cost outweighs the cache up to this size.
-_BATCH = 300_000
+# Numbers in a piece. With fewer, threads wait for the GIL; with more, they miss the cache.
+_PIECE = 500_000
 
 
 @cache
@@ -52,7 +50,7 @@ def use_cores(n_jobs: int | None) -> Iterator[Spread]:
 
 
 def pieces(n_items: int, numbers_each: int) -> list[slice]:
-    """Cut a run of items into even slices that each fit the cache."""
+    """Cut a run of items into even slices of a size that suits one core."""
     return _cut(n_items, -(-n_items * numbers_each // _PIECE))
 
 
@@ -67,7 +65,7 @@ def in_pieces(fitness: Fitness, numbers_each: int, spread: Spread) -> Fitness:
     def spread_fitness(candidates: Array) -> Array:
         numbers = len(candidates) * numbers_each
         # An even number of batches keeps both cores of a small machine busy to the end.
-        n_batches = 1 if numbers < _BATCH else 2 * -(-numbers // (2 * _BATCH))
+        n_batches = 1 if numbers < _PIECE else 2 * -(-numbers // (2 * _PIECE))
         parts = [candidates[part] for part in _cut(len(candidates), n_batches)]
         return np.concatenate(list(spread(fitness, parts)))
 

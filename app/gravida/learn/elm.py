@@ -56,27 +56,29 @@ class Elm(Production):
         return self._finish([layer], evidence_penalty(self.linear, [[layer]]))
 
     def _layers(self, vectors: Array, subsets: Array | None = None) -> Array:
-        variables = vectors.reshape(len(vectors), self.widths[0], -1).astype(np.float32)
-        signed = 2 * variables[..., :-2] - 1
+        # Variables come first here, because numpy is slow to reduce over a short last axis.
+        shaped = vectors.reshape(len(vectors), self.widths[0], -1)
+        variables = np.ascontiguousarray(shaped.transpose(2, 0, 1), np.float32)
+        signed = 2 * variables[:-2] - 1
         size = np.abs(signed)
         rising = self.problem.rising
         if subsets is not None:
-            size = size * subsets[:, None, :]
+            size = size * subsets.T[:, :, None]
         if not rising.all():
             # Every third node is blind to the rising inputs, so its output weight is free.
-            size[:, 2::3, rising] = 0
+            size[rising, :, 2::3] = 0
         # A high power leaves each node leaning on two or three inputs, however many there are.
-        n_seen = np.count_nonzero(size, axis=-1, keepdims=True).astype(np.float32)
-        size /= np.maximum(size.max(axis=-1, keepdims=True), 1e-9)
+        n_seen = np.sign(size).sum(axis=0)
+        size /= np.maximum(size.max(axis=0), 1e-9)
         size **= np.maximum(n_seen, 1)
-        size[size < 0.01] = 0
-        size /= np.maximum(np.linalg.norm(size, axis=-1, keepdims=True), 1e-9)
-        steepness = STEEPNESS[0] + (STEEPNESS[1] - STEEPNESS[0]) * variables[..., -2:-1]
-        layers = np.empty((*size.shape[:2], self.n_inputs + 1), np.float32)
-        layers[..., :-1] = np.where(rising, size, np.copysign(size, signed))
-        layers[..., -1] = REACH * (1 - 2 * variables[..., -1])
-        layers *= steepness
-        return layers
+        size *= size >= 0.01
+        size /= np.maximum(np.sqrt(np.square(size).sum(axis=0)), 1e-9)
+        signed[rising] = 1
+        layers = np.empty((self.n_inputs + 1, *size.shape[1:]), np.float32)
+        np.copysign(size, signed, out=layers[:-1])
+        layers[-1] = REACH * (1 - 2 * variables[-1])
+        layers *= STEEPNESS[0] + (STEEPNESS[1] - STEEPNESS[0]) * variables[-2]
+        return np.ascontiguousarray(layers.transpose(1, 2, 0))
 
 
 @dataclass

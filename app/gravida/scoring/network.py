@@ -22,8 +22,8 @@ MAX_PATTERN_INPUTS = 8
 MAX_MAGNITUDE = 1e15
 
 # Rows are scored in blocks whose largest product has at most this many terms. Such a block stays
-# in the processor's cache, and is too small for BLAS to start threads for it.
-_BLOCK = 1 << 18
+# in the processor's cache.
+_BLOCK = 900_000
 
 Number = Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 PerNode = Annotated[list[Number], Field(max_length=MAX_NODES)]

@@ -1,7 +1,10 @@
 """One runner's attempt at one job."""
 
+import os
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -31,13 +34,13 @@ class Attempt:
         self._news: dict[str, Any] = {"progress": 0.0, "stage": "Starting", "convergence": []}
         self._claimed = self._abandoned = False
 
-    def run(self) -> None:
+    def run(self, niceness: int) -> None:
         job = _patiently(self._claim)
         if job is None:
             return
         actor = Actor(job.created_by_id, job.created_by)
         try:
-            self._train(actor, jobs.TrainRequest.model_validate(job.request))
+            self._train(actor, jobs.TrainRequest.model_validate(job.request), niceness)
         except _Abandoned:
             pass
         except Exception as error:
@@ -73,10 +76,14 @@ class Attempt:
         self._claimed = True
         return job
 
-    def _train(self, actor: Actor, request: jobs.TrainRequest) -> None:
+    def _train(self, actor: Actor, request: jobs.TrainRequest, niceness: int) -> None:
         from gravida.training import candidate  # A runner that only watches needs no scikit-learn.
 
-        made = _patiently(lambda: candidate.make(self._database, request, self._report))
+        # On Linux a priority belongs to a thread, and to those it starts. The threads that write
+        # keep theirs: starved of CPU, they would hold the lock that /predict needs.
+        with ThreadPoolExecutor(1, initializer=_give_way, initargs=(niceness,)) as humble:
+            make = partial(candidate.make, self._database, request, self._report)
+            made = humble.submit(_patiently, make).result()
 
         def finish() -> None:
             # The job ends in the transaction that registers its version: both happen, or neither.
@@ -97,6 +104,11 @@ class Attempt:
     def _fail(self, actor: Actor, message: str) -> None:
         with self._database.write() as connection:
             jobs.close(connection, actor, self._job_id, "failed", message)
+
+
+def _give_way(niceness: int) -> None:
+    """Lower this thread's priority to `niceness`, unless it is lower already."""
+    os.nice(max(0, niceness - os.nice(0)))
 
 
 def _patiently(work: Callable[[], T]) -> T:

@@ -39,8 +39,8 @@ LOST = "The queue lost track of the job, as it may when a backup is restored. Su
 
 
 class Runner:
-    def __init__(self, database: Database, worker_id: str, timeout: float) -> None:
-        self._database, self._id, self._timeout = database, worker_id, timeout
+    def __init__(self, database: Database, worker_id: str, settings: WorkerSettings) -> None:
+        self._database, self._id, self._timeout = database, worker_id, settings.worker_timeout
         self._attempt: Attempt | None = None
         self._last_heard: dict[str, tuple[object, float]] = {}
         self._stopping = False
@@ -49,7 +49,7 @@ class Runner:
         def train(job_id: str) -> None:
             self._attempt = Attempt(database, job_id, worker_id)
             try:
-                self._attempt.run()
+                self._attempt.run(settings.worker_niceness)
             finally:
                 self._attempt = None
 
@@ -149,7 +149,7 @@ def main() -> None:
     """Leaves by `os._exit`, because a thread that is training cannot be waited for."""
     threading.Thread(target=_end_with_worker, daemon=True).start()
     try:
-        Runner(Database(Settings()), sys.argv[1], WorkerSettings().worker_timeout).run()
+        Runner(Database(Settings()), sys.argv[1], WorkerSettings()).run()
     except Exception as error:
         cause = str(error).partition("\n")[0]
         print(f"The training queue failed: {type(error).__name__}: {cause}", file=sys.stderr)
