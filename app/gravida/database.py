@@ -115,11 +115,17 @@ class Database:
             yield connection
             connection.commit()
 
-    async def write_soon(self, work: Callable[[sa.Connection], T]) -> T:
-        """Run `work` in a transaction on the writer thread, leaving the event loop free."""
+    async def write_soon(self, work: Callable[[sa.Connection], T], one_insert: bool = False) -> T:
+        """Run `work` in a transaction on the writer thread, leaving the event loop free.
+
+        `one_insert` says that it is one call of `insert_many`. To PostgreSQL that is a single
+        statement, which commits by itself and saves two round trips.
+        """
 
         def commit() -> T:
             with self.write() as connection:
+                if one_insert and not self.is_sqlite:
+                    connection.execution_options(isolation_level="AUTOCOMMIT")
                 result = work(connection)
             if time.monotonic() > self._checkpoint_due:
                 self._checkpoint_due = inf

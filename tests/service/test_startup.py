@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 import socket
@@ -11,6 +12,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import gravida.server  # noqa: F401  (it declares every table)
+from gravida.access import keys
 from gravida.audit.trail import COMMAND_LINE
 from gravida.database import metadata
 from gravida.registry import store
@@ -45,6 +47,16 @@ def test_the_migrations_make_the_declared_schema(each_site):
     ours = {"include_name": lambda name, kind, _: kind != "table" or name in metadata.tables}
     with each_site.database.read() as connection:
         assert compare_metadata(MigrationContext.configure(connection, opts=ours), metadata) == []
+
+
+def test_a_lone_insert_leaves_later_transactions_whole(each_site):
+    database = each_site.database
+    asyncio.run(database.write_soon(lambda connection: None, one_insert=True))
+    with pytest.raises(ZeroDivisionError), database.write() as connection:
+        keys.create(connection, COMMAND_LINE, "undone", keys.Role.CLIENT)
+        raise ZeroDivisionError
+    with database.read() as connection:
+        assert keys.every(connection) == []
 
 
 def test_a_candidate_is_for_admins_until_promoted_and_survives_an_upgrade(each_site):

@@ -1,6 +1,5 @@
 """`gravida predict`."""
 
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -32,7 +31,6 @@ def predict(
 
     Needs no server and logs nothing. A row that cannot be read has its reason under `error`.
     """
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from rich.console import Console
     from rich.progress import Progress
 

@@ -68,7 +68,8 @@ class Predictor:
                 alike.setdefault((request.models, request.guideline), []).append(request)
         for group in alike.values():
             _assess(group)
-        return await self._database.write_soon(partial(_log, requests))
+        keyed = any(request.retry for request in requests)
+        return await self._database.write_soon(partial(_log, requests), one_insert=not keyed)
 
 
 def _assess(requests: list[_Request]) -> None:
