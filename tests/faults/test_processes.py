@@ -54,7 +54,7 @@ def test_sigterm_finishes_the_request_in_hand(each_site):
 def test_no_child_outlives_the_server(site, ending, workers):
     server = site.serve("--workers", workers, worker=True)
     children = psutil.Process(server.process.pid).children(recursive=True)
-    assert any("--until-stdin-closes" in child.cmdline() for child in children)
+    wait_until(lambda: any("gravida.training.worker" in child.cmdline() for child in children))
     getattr(server, ending)()
 
     def has_ended(child):
