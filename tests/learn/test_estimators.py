@@ -228,3 +228,13 @@ def test_any_table_gives_probabilities(algorithm, paper, X, sign):
     model.fit(X, np.arange(len(X)) % 3 == 0)
     p = ForwardPass(model.network_).probability(np.vstack([X, 1e200 * X]))
     assert ((p >= 0) & (p <= 1)).all()
+
+
+@pytest.mark.parametrize("algorithm", ["elm", "logistic", "tree"])
+@pytest.mark.parametrize("paper", [False, True])
+@pytest.mark.parametrize("value", [np.inf, -np.inf, 1e16])
+def test_training_refuses_an_input_that_is_infinite_or_vast(simulate, algorithm, paper, value):
+    X, y = simulate(50)
+    X[3, 1], X[4, 1] = value, np.nan
+    with pytest.raises(ValueError, match="Inputs must lie between"):
+        make_estimator(algorithm, paper=paper).fit(X, y)

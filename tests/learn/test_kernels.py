@@ -5,10 +5,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import expit
+from scipy.stats import multivariate_normal, norm
 from sklearn.linear_model import LogisticRegression
 
 from gravida.learn import make_estimator
-from gravida.learn.logistic import Block, fit_logistic
+from gravida.learn.evidence import Evidence
+from gravida.learn.logistic import Block, fit_logistic, output_blocks
 from gravida.learn.mlp import Layout
 from gravida.learn.problem import Problem, Rows
 from gravida.learn.ridge import leave_one_out_brier
@@ -131,9 +133,57 @@ def test_a_masked_input_is_as_good_as_absent(simulate):
 def test_a_sampled_hessian_still_finds_the_weight_of_a_rare_feature():
     rng = np.random.default_rng(0)
     X = np.c_[rng.normal(size=60_000), np.zeros((60_000, 2))]
-    X[1:400:5, 1] = X[0:400:5, 2] = 1  # every fifth row is sampled: none of one, all of the other
+    X[1000:1080, 1] = X[:80, 2] = 1  # the sample has no row of one, and every row of the other
     y = rng.random(60_000) < expit(X @ [1, 2, 2] - 2)
     features = np.vstack([X.T, np.ones(60_000)]).astype(np.float32)
     block = Block(features, y.astype(np.float32), np.ones(60_000, np.float32))
     weights = fit_logistic([block], np.array([1, 1, 1, 1e-6]), np.zeros(4, bool), np.zeros(4))
     assert_allclose(weights[:3], LogisticRegression(tol=1e-10).fit(X, y).coef_[0], atol=0.03)
+
+
+LARGE = {
+    **{name: lambda X, y, change=change: (change(X), y) for name, change in COLUMNS.items()},
+    "sorted by outcome": lambda X, y: (X[np.argsort(y)], np.sort(y)),
+    "sorted by an input": lambda X, y: (X[np.argsort(X[:, 0])], y[np.argsort(X[:, 0])]),
+    "separable": lambda X, y: (X, X[:, 0] > np.median(X[:, 0])),
+    "rare outcome": lambda X, y: (X, (y == 1) & (np.arange(len(y)) % 100 == 0)),
+}
+
+
+@pytest.mark.parametrize("case", LARGE)
+def test_a_large_output_layer_is_that_of_exact_newton_steps_in_float64(simulate, case):
+    problem = problem_of(*LARGE[case](*simulate(40_000)))
+    z, y = problem.rows.z, problem.rows.y
+    layer = np.random.default_rng(0).normal(0, 0.4, (20, len(z))).astype(np.float32)
+    penalty, free = np.ones(20 + len(z)), np.zeros(20 + len(z), bool)
+    start = Evidence(problem.linear, [layer]).first_guess(penalty, free, map)
+    blocks = output_blocks([layer], z, y, np.ones_like(y), map)
+    weights = exact = fit_logistic(blocks, penalty, free, start)
+
+    features = np.vstack([np.tanh(layer.astype(float) @ z), z])
+    for _ in range(4):
+        p = expit(exact @ features)
+        hessian = (features * p * (1 - p)) @ features.T + np.diag(penalty)
+        exact = exact - np.linalg.solve(hessian, features @ (p - y) + exact)
+    standard_errors = np.sqrt((weights - exact) @ hessian @ (weights - exact))
+    assert standard_errors < 0.05
+
+
+def test_the_evidence_is_laplaces_approximation(awkward):
+    linear = problem_of(*awkward).linear
+    z, y = linear.rows.z.astype(float), linear.rows.y
+    layer = np.random.default_rng(0).normal(0, 0.4, (6, len(z))).astype(np.float32)
+    evidence = Evidence(linear, [layer])
+
+    p = expit(linear.weights @ z)
+    root = np.sqrt(p * (1 - p))
+    hidden, direct, residual = np.tanh(layer @ z) * root, z * root, (y - p) / root
+    hidden -= (
+        hidden @ direct.T @ np.linalg.solve(direct @ direct.T + np.diag(linear.penalty), direct)
+    )
+    expected = [
+        multivariate_normal(cov=np.eye(len(y)) + hidden.T @ hidden / penalty).logpdf(residual)
+        - norm.logpdf(residual).sum()
+        for penalty in evidence.penalties[::9]
+    ]
+    assert_allclose(evidence.log_bayes_factors()[::9], expected, atol=0.01)

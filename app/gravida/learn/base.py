@@ -71,11 +71,15 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 name != "max_evaluations" or getattr(self, name) is not None
             ):
                 check_scalar(getattr(self, name), name, Integral, min_val=low, max_val=high)
-        rows, labels = validate_data(self, X, y, **_NUMERIC)
+        # Scaling reads one input at a time, and itself refuses an infinite value.
+        rows, labels = validate_data(
+            self, X, y, dtype=np.float64, order="F", ensure_all_finite=False
+        )
         if rows.shape[1] > MAX_INPUTS:
             raise ValueError(f"X has {rows.shape[1]} inputs; the limit is {MAX_INPUTS}.")
-        classes = np.unique(labels)
-        check_classification_targets(classes)
+        classes = np.unique_counts(labels).values  # sorts, which beats the hashing of `unique`
+        if classes.dtype.kind not in "bi":
+            check_classification_targets(classes)
         if len(classes) > 2:
             raise ValueError(
                 f"Only binary classification is supported. y has {len(classes)} classes."

@@ -23,10 +23,10 @@ class _Baseline(Classifier):
         coding = span_unit_range(task.X) if self.paper else standardise(task.X, task.monotonic_cst)
         self._scale = Scaler(coding.scaling)
         self.n_evaluations_ = 1
-        return self._learn(self._scale(task.X), task)
+        return self._learn(self._scale(task.X)[:-1].T, task)
 
     def _probability(self, X: Array) -> Array:
-        probability: Array = self._fitted.predict_proba(self._scale(X))[:, 1]
+        probability: Array = self._fitted.predict_proba(self._scale(X)[:-1].T)[:, 1]
         if not self.paper:
             for column, limit in self._certainties().items():
                 probability[X[:, column] >= limit] = 1.0

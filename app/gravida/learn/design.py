@@ -7,9 +7,9 @@ import numpy as np
 
 from gravida.learn.arrays import Array
 from gravida.learn.cores import Spread
-from gravida.learn.layers import Layers
 from gravida.learn.outputs import Fitted, PatternOutputs
 from gravida.learn.problem import Coding, Linear, Problem, Rows
+from gravida.scoring.nodes import Layers
 
 
 @dataclass
@@ -96,8 +96,8 @@ class Production(Design):
         y = self.linear.rows.y
         return np.asarray(losses + sizes * float(y.var()) * np.log(len(y)) / len(y))
 
-    def _finish(self, layers: Layers, penalty: float) -> Fitted:
-        return PatternOutputs(self.problem, layers, penalty, self.max_pattern_inputs, self.spread)
+    def _finish(self, layers: Layers, incumbent: float | None = None) -> Fitted:
+        return PatternOutputs(self.problem, layers, incumbent, self.max_pattern_inputs, self.spread)
 
 
 @dataclass

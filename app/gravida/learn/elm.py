@@ -8,9 +8,10 @@ import numpy as np
 from gravida.learn.arrays import Array
 from gravida.learn.cores import Spread, pieces
 from gravida.learn.design import Production, Published, with_bias
-from gravida.learn.layers import activations
+from gravida.learn.evidence import Evidence, likeliest_penalty
 from gravida.learn.outputs import Fitted, SingleOutput
-from gravida.learn.ridge import evidence_penalty, leave_one_out_brier
+from gravida.learn.ridge import leave_one_out_brier
+from gravida.scoring.nodes import activations
 
 # How steep a node may be, per standard deviation, and how far from the mean it may turn.
 STEEPNESS = (0.2, 1.0)
@@ -33,7 +34,8 @@ class Elm(Production):
     @cached_property
     def _penalty(self) -> float:
         """Chosen on random layers: a searched one would flatter itself."""
-        return evidence_penalty(self.linear, [[layer] for layer in self._layers(self._drawn)])
+        layers = self._layers(self._drawn)
+        return likeliest_penalty([Evidence(self.linear, [layer]) for layer in layers])
 
     def score_vectors(self, vectors: Array) -> Array:
         return leave_one_out_brier(self.linear, [self._layers(vectors)], self._penalty)
@@ -48,12 +50,10 @@ class Elm(Production):
         return float(leave_one_out_brier(self.linear.only(subset), [layers], self._penalty)[0])
 
     def from_vector(self, vector: Array) -> Fitted:
-        layer = self._layers(vector[None])[0]
-        return self._finish([layer], evidence_penalty(self.linear, [[layer]], self._penalty))
+        return self._finish([self._layers(vector[None])[0]], self._penalty)
 
     def train(self, subset: Array) -> Fitted:
-        layer = self._layers(self._drawn[:1], subset[None])[0]
-        return self._finish([layer], evidence_penalty(self.linear, [[layer]]))
+        return self._finish([self._layers(self._drawn[:1], subset[None])[0]])
 
     def _layers(self, vectors: Array, subsets: Array | None = None) -> Array:
         # Variables come first here, because numpy is slow to reduce over a short last axis.

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gravida.learn.arrays import Array, Progress, silent
 from gravida.learn.base import Classifier, Task
-from gravida.learn.cores import Spread, in_pieces, pieces, use_cores
+from gravida.learn.cores import LARGE_PIECE, Spread, in_pieces, pieces, use_cores
 from gravida.learn.design import Design, Production, Published
 from gravida.learn.elm import Elm, PublishedElm
 from gravida.learn.mlp import Mlp, PublishedMlp
@@ -39,11 +39,11 @@ class NetworkClassifier(Classifier):
     def _probability(self, X: Array) -> Array:
         with use_cores(self.n_jobs) as spread:
             forward_pass = self._fitted.forward_pass(X, spread)
-            parts = [X[part] for part in pieces(len(X), 32)]
+            parts = [X[part] for part in pieces(len(X), 32, LARGE_PIECE)]
             return np.concatenate(list(spread(forward_pass.probability, parts)))
 
-    def _problem(self, task: Task) -> Problem:
-        return Problem(task.X, task.y, task.monotonic_cst, task.certainties, task.rng)
+    def _problem(self, task: Task, spread: Spread) -> Problem:
+        return Problem(task.X, task.y, task.monotonic_cst, task.certainties, task.rng, spread)
 
 
 class LogisticClassifier(NetworkClassifier):
@@ -52,7 +52,8 @@ class LogisticClassifier(NetworkClassifier):
     def _fit(self, task: Task) -> Fitted:
         self.n_evaluations_ = 1
         with use_cores(self.n_jobs) as spread:
-            return PatternOutputs(self._problem(task), [], 0.0, self.max_pattern_inputs, spread)
+            problem = self._problem(task, spread)
+            return PatternOutputs(problem, [], None, self.max_pattern_inputs, spread)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -73,9 +74,9 @@ class ELMClassifier(NetworkClassifier):
         production, published = self._designs
         shared = self._widths(), task.rng, spread
         if not self.paper:
-            return production(*shared, self._problem(task), self.max_pattern_inputs)
+            return production(*shared, self._problem(task, spread), self.max_pattern_inputs)
         coding = span_unit_range(task.X)
-        rows = coding.rows(task.X, task.y)
+        rows = coding.rows(task.X, task.y, spread)
         return published(
             *shared, coding, rows, coding.rows(*task.selection) if task.selection else rows
         )

@@ -2,36 +2,14 @@
 
 Training uses tanh nodes, which are centred and so better conditioned in float32. The export
 rewrites them exactly as the logistic nodes of a model document: tanh(a) = 2 sigmoid(2a) - 1.
-
-A layer is an array of (nodes, values fed + 1), with the bias last. A leading axis, if any, runs
-over candidates.
 """
-
-from collections.abc import Sequence
 
 import numpy as np
 
 from gravida.learn.arrays import Array
 from gravida.learn.problem import Coding
 from gravida.scoring.network import Layer, Output
-
-Layers = Sequence[Array]
-
-
-def feed(layer: Array, values: Array) -> Array:
-    """The weighted sums of a layer that is fed by another."""
-    sums: Array = layer[..., :-1] @ values
-    sums += layer[..., -1:]
-    return sums
-
-
-def activations(layers: Layers, z: Array, out: Array | None = None) -> list[Array]:
-    """What each layer gives for each column of `z`. The last is written to `out`."""
-    given: list[Array] = []
-    for depth, layer in enumerate(layers, start=1):
-        sums = feed(layer, given[-1]) if given else layer @ z
-        given.append(np.tanh(sums, out=out if depth == len(layers) and out is not None else sums))
-    return given
+from gravida.scoring.nodes import Layers
 
 
 def rising_nodes(layers: Layers, rising: Array) -> Array:

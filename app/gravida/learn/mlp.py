@@ -9,11 +9,12 @@ import numpy as np
 
 from gravida.learn.arrays import Array
 from gravida.learn.design import Production, Published
-from gravida.learn.layers import activations, feed
+from gravida.learn.evidence import Evidence, likeliest_penalty
 from gravida.learn.logistic import sigmoid
 from gravida.learn.outputs import Fitted, SingleOutput
 from gravida.learn.problem import Linear, Rows
-from gravida.learn.ridge import evidence_penalty, leave_one_out_brier
+from gravida.learn.ridge import leave_one_out_brier
+from gravida.scoring.nodes import activations, feed
 
 # Held-out rows choose among these. The first leaves little but the direct links.
 WEIGHT_DECAYS = np.array([30.0, 4.0, 2.0])
@@ -140,8 +141,8 @@ class Mlp(Production):
 
     def from_vector(self, vector: Array) -> Fitted:
         found, *drawn = (self._hidden(2 * self._weights(one)) for one in (vector, *self._drawn))
-        unflattered = evidence_penalty(self.linear, drawn)
-        return self._finish(found, evidence_penalty(self.linear, [found], unflattered))
+        unflattered = likeliest_penalty([Evidence(self.linear, layers) for layers in drawn])
+        return self._finish(found, unflattered)
 
     def train(self, subset: Array) -> Fitted:
         """Uses the strongest decay within a standard error of the best on held-out rows."""

@@ -1,17 +1,19 @@
 """Fitted models: hidden layers with an output layer for each pattern of missing inputs."""
 
 from collections.abc import Iterable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from gravida.learn.arrays import Array, Progress
-from gravida.learn.cores import Spread, pieces
-from gravida.learn.layers import Layers, activations, export_layers, export_output, rising_nodes
-from gravida.learn.logistic import Block, fit_logistic
+from gravida.learn.cores import Spread
+from gravida.learn.evidence import Evidence, likeliest_penalty
+from gravida.learn.layers import export_layers, export_output, rising_nodes
+from gravida.learn.logistic import fit_logistic, output_blocks
 from gravida.learn.problem import Coding, Problem
 from gravida.scoring.network import ForwardPass, Network
+from gravida.scoring.nodes import Layers
 
 # Rows that lack an input count for at least enough to give an output layer this many cases (or
 # non-cases, if they are fewer) for each input that it sees.
@@ -51,13 +53,14 @@ class PatternOutputs:
 
     The layer for complete rows is fitted at once, and each other when it is first needed. Every
     one starts from the first, so none depends on the order in which they were asked for.
+    `incumbent` is the penalty that a search for the hidden layers worked under, if there was one.
     """
 
     def __init__(
         self,
         problem: Problem,
         layers: Layers,
-        penalty: float,
+        incumbent: float | None,
         max_pattern_inputs: int,
         spread: Spread,
     ) -> None:
@@ -68,8 +71,10 @@ class PatternOutputs:
         nodes = rising_nodes(layers, problem.rising) if layers else np.zeros(0, bool)
         self._n_hidden = len(nodes)
         self._rising = np.concatenate([nodes, problem.rising, [False]])
+        evidence = Evidence(problem.linear, layers, spread)
+        penalty = likeliest_penalty([evidence], incumbent)
         self._penalty = np.append(np.full(len(nodes), penalty), problem.linear.penalty)
-        self._start = np.append(np.zeros(len(nodes)), problem.linear.weights)
+        self._start = evidence.first_guess(self._penalty, self._rising, spread)
         self._start = self._fit(0, spread)
         self._outputs = {0: export_output(self._start, problem.coding)}
         self._complete = ForwardPass(self._network([]), problem.certainties)
@@ -110,20 +115,12 @@ class PatternOutputs:
         absent = []
         if pattern:
             absent = [column for k, column in enumerate(self._pattern_inputs) if pattern >> k & 1]
-        parts = pieces(len(self._problem.rows), len(self._start))
-        blocks = list(spread(partial(self._block, absent, self._row_weights(absent)), parts))
-        start = self._start.copy()
-        start[self._n_hidden :][absent] = 0
+        z, y, start = self._problem.rows.z, self._problem.rows.y, self._start
+        if absent:
+            z, start = z.copy(), start.copy()
+            z[absent] = start[self._n_hidden :][absent] = 0
+        blocks = output_blocks(self._layers, z, y, self._row_weights(absent), spread)
         return fit_logistic(blocks, self._penalty, self._rising, start, spread)
-
-    def _block(self, absent: list[int], weight: Array, part: slice) -> Block:
-        rows = self._problem.rows
-        features = np.empty((len(self._start), len(weight[part])), np.float32)
-        z = features[self._n_hidden :]
-        z[:] = rows.z[:, part]
-        z[absent] = 0
-        activations(self._layers, z, out=features[: self._n_hidden])
-        return Block(features, rows.y[part], weight[part])
 
     def _row_weights(self, absent: list[int]) -> Array:
         """How much each training row counts for the layer that sees all inputs but `absent`."""

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from gravida.learn.arrays import Array
-from gravida.learn.cores import pieces
+from gravida.learn.cores import LARGE_PIECE, Spread, pieces
 from gravida.learn.logistic import Block, fit_logistic, sigmoid
 from gravida.scoring.network import MAX_MAGNITUDE, Scaler, Scaling
 
@@ -56,11 +56,14 @@ class Coding:
     sign: Array
     shift: Array
 
-    def rows(self, X: Array, y: Array) -> Rows:
+    def rows(self, X: Array, y: Array, spread: Spread = map) -> Rows:
         scale = Scaler(self.scaling)
-        z = np.ones((X.shape[1] + 1, len(X)), np.float32)
-        for part in pieces(len(X), 4 * X.shape[1]):
-            z[:-1, part] = scale(X[part]).T
+        z = np.empty((X.shape[1] + 1, len(X)), np.float32)
+
+        def fill(part: slice) -> None:
+            z[:, part] = scale(X[part])
+
+        list(spread(fill, pieces(len(X), 8 * X.shape[1], LARGE_PIECE)))
         z[:-1][self.sign < 0] *= -1
         if self.shift.any():
             z[:-1] += self.shift[:, None].astype(np.float32)
@@ -75,36 +78,43 @@ class Coding:
 
 def standardise(X: Array, monotonic_cst: Array) -> Coding:
     """Unit variance, clipped to the training range and to six deviations from the mean."""
-    columns = []
-    for values in _present(X):
-        # The deviation ignores the outer thousandths, or one typing error would set the scale.
-        ordered = np.sort(values[:: -(-len(values) // SEARCH_ROWS)])
-        outer = -(-len(ordered) // 1000)
-        core = ordered[outer:-outer] if len(ordered) >= 20 else ordered
-        core = core if core[0] < core[-1] else values
-        centre, deviation = core.mean(), core.std()
-        reach = CLIP_DEVIATIONS * deviation
-        low, high = np.clip([centre - reach, centre + reach], values.min(), values.max())
-        columns.append((values.clip(low, high).mean().clip(low, high), deviation, low, high))
-    return Coding(_scaling(columns), np.where(monotonic_cst < 0, -1.0, 1.0), np.zeros(X.shape[1]))
+    signs = np.where(monotonic_cst < 0, -1.0, 1.0)
+    return Coding(_scaling([_standard(column) for column in X.T]), signs, np.zeros(X.shape[1]))
+
+
+def _standard(column: Array) -> tuple[float, float, float, float]:
+    values, least, most = _present(column)
+    # The deviation ignores the outer thousandths, or one typing error would set the scale.
+    ordered = np.sort(values[:: -(-len(values) // SEARCH_ROWS)])
+    outer = -(-len(ordered) // 1000)
+    core = ordered[outer:-outer] if len(ordered) >= 20 else ordered
+    core = core if core[0] < core[-1] else values
+    centre, deviation = core.mean(), core.std()
+    reach = CLIP_DEVIATIONS * deviation
+    low, high = (min(max(end, least), most) for end in (centre - reach, centre + reach))
+    mean = (values if (low, high) == (least, most) else values.clip(low, high)).mean()
+    return min(max(mean, low), high), deviation, low, high
 
 
 def span_unit_range(X: Array) -> Coding:
     """The papers' scaling: the training range becomes -1 to 1, and nothing is clipped."""
-    mean, low, high = np.array([(v.mean(), v.min(), v.max()) for v in _present(X)]).T
+    mean, low, high = np.array([(v.mean(), *ends) for v, *ends in map(_present, X.T)]).T
     scaling = _scaling(
         [(m, r, -MAX_MAGNITUDE, MAX_MAGNITUDE) for m, r in zip(mean, (high - low) / 2, strict=True)]
     )
     return Coding(scaling, np.ones(len(mean)), (mean - (low + high) / 2) / scaling.scale)
 
 
-def _present(X: Array) -> list[Array]:
-    """Each input's values. An input that has none counts as a constant."""
-    columns = [np.ascontiguousarray(column) for column in X.T]
-    present = [column[~np.isnan(column)] for column in columns]
-    if any(len(v) and max(v.max(), -v.min()) > MAX_MAGNITUDE for v in present):
+def _present(column: Array) -> tuple[Array, float, float]:
+    """An input's values, with the least and the most. One that has none counts as a constant."""
+    missing = np.isnan(column)
+    values = column[~missing] if missing.any() else column
+    if not len(values):
+        values = np.zeros(1)
+    least, most = values.min(), values.max()
+    if max(most, -least) > MAX_MAGNITUDE:
         raise ValueError(f"Inputs must lie between -{MAX_MAGNITUDE:g} and {MAX_MAGNITUDE:g}.")
-    return [values if len(values) else np.zeros(1) for values in present]
+    return values, least, most
 
 
 def _scaling(columns: list[tuple[float, float, float, float]]) -> Scaling:
@@ -208,11 +218,12 @@ class Problem:
         monotonic_cst: Array,
         certainties: Mapping[int, float],
         rng: np.random.Generator,
+        spread: Spread = map,
     ) -> None:
         self.coding = standardise(X, monotonic_cst)
-        self.rows = self.coding.rows(X, y)
+        self.rows = self.coding.rows(X, y, spread)
         self.rising: Array = monotonic_cst != 0
-        self.missing: Array = np.ascontiguousarray(np.isnan(X).T)
+        self.missing: Array = np.isnan(X.T, order="C")
         self.certainties = dict(certainties)
         self.settled = {column: X[:, column] >= limit for column, limit in certainties.items()}
         unsettled = self.rows

@@ -5,24 +5,20 @@ That step is a weighted ridge regression, so each row's leave-one-out prediction
 (Rad and Maleki, 2020), and the nodes earn credit only for what logistic regression misses.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
-from scipy.linalg.lapack import spotrf, strtri
+from scipy.linalg.blas import strsm
+from scipy.linalg.lapack import spotrf
 
 from gravida.learn.arrays import Array
-from gravida.learn.layers import Layers, activations, rising_nodes
+from gravida.learn.layers import rising_nodes
 from gravida.learn.logistic import sigmoid
 from gravida.learn.problem import JITTER, Linear
+from gravida.scoring.nodes import Layers, activations
 
 # A penalty that holds a weight at zero.
 _BARRED = np.float32(1e12)
 # The inverse factor is triangular. Multiplying by panels of this many rows skips most of its zeros.
 _PANEL = 48
-# The sizes that the hidden layer's share of the log-odds may be expected to have.
-_SPREADS = np.geomspace(0.05, 25, 28)
-# A log Bayes factor beyond what a search finds in noise.
-_OVERWHELMING = 12.0
 
 
 def leave_one_out_brier(
@@ -35,8 +31,11 @@ def leave_one_out_brier(
         links = links[np.append(inputs.any(axis=0), True)]
     n_candidates, n_direct = len(layers[0]), len(links)
     n_features = n_direct + layers[-1].shape[1]
+    # malloc keeps twice its largest block for reuse. Two arrays would be mapped anew on each call.
+    n_spare = min(_PANEL, n_features)
+    store = np.empty((n_candidates, n_features + n_spare, len(linear.rows)), np.float32)
+    features, spare = store[:, :n_features], store[:, n_features:]
     # The direct links come first, so that their part of the Cholesky factor is the same for all.
-    features = np.empty((n_candidates, n_features, len(linear.rows)), np.float32)
     features[:, :n_direct] = linear.weighted if inputs is None else linear.weighted[links]
     hidden = activations(layers, linear.rows.z, out=features[:, n_direct:])[-1]
     hidden *= linear.root_variance
@@ -60,7 +59,8 @@ def leave_one_out_brier(
     leverage = linear.leverage if all_linked else np.float32(0)
     for start in range(n_direct if all_linked else 0, n_features, _PANEL):
         stop = start + _PANEL
-        whitened = inverse[:, start:stop, :stop] @ features[:, :stop]
+        panel = inverse[:, start:stop, :stop]
+        whitened = np.matmul(panel, features[:, :stop], out=spare[:, : panel.shape[1]])
         leverage = leverage + np.einsum("cfn,cfn->cn", whitened, whitened)
     fitted = (weights.mT @ features)[:, 0]
     fitted -= leverage * linear.target
@@ -83,42 +83,14 @@ def _gram(corner: Array, features: Array) -> Array:
 
 def _solve(gram: Array, penalties: Array, moments: Array) -> tuple[Array, Array]:
     """Each candidate's inverse Cholesky factor (lower triangular) and ridge weights."""
-    inverse = gram.copy()
-    diagonals = np.einsum("cff->cf", inverse)
+    factors, inverse = gram.copy(), np.zeros_like(gram)
+    diagonals = np.einsum("cff->cf", factors)
     diagonals += penalties + JITTER * diagonals
-    for matrix in inverse:
-        # The transpose is the layout that LAPACK works on in place.
-        if spotrf(matrix.T, overwrite_a=True)[1] or strtri(matrix.T, overwrite_c=True)[1]:
-            matrix[:] = 0  # Too ill-conditioned to trust: it will be scored as a coin toss.
+    np.einsum("cff->cf", inverse)[:] = 1
+    # The transpose is the layout that LAPACK works on in place.
+    for factor, its_inverse in zip(factors.mT, inverse.mT, strict=True):
+        if spotrf(factor, overwrite_a=True)[1]:
+            its_inverse[:] = 0  # Too ill-conditioned to trust: it will be scored as a coin toss.
+        else:
+            strsm(1, factor, its_inverse, side=1, overwrite_b=True)
     return inverse, inverse.mT @ (inverse @ moments)
-
-
-def evidence_penalty(
-    linear: Linear, candidates: Sequence[Layers], incumbent: float | None = None
-) -> float:
-    """The ridge penalty on hidden nodes that the data make most likely (MacKay, 1992).
-
-    It is large where logistic regression already explains the outcome, and so the network stays
-    close to logistic regression unless the data show cause. A layer that was searched for
-    flatters itself, so for one of those the `incumbent` stands unless the evidence is overwhelming.
-    """
-    n_hidden = len(candidates[0][-1])
-    penalties = n_hidden / _SPREADS[:, None] ** 2
-    evidence = np.zeros(len(_SPREADS))
-    # Laplace's approximation needs the true curvature, not that of the damped step.
-    p = sigmoid(linear.log_odds)
-    root_variance = np.sqrt(np.maximum(p * (1 - p), 1e-6))
-    residual = (linear.rows.y - p) / root_variance
-    direct = linear.rows.z * root_variance
-    covariance = linear.invert(direct @ direct.T)
-    for layers in candidates:
-        hidden = activations(layers, linear.rows.z)[-1]
-        hidden *= root_variance
-        hidden -= (hidden @ direct.T @ covariance).astype(np.float32) @ direct
-        strengths, directions = np.linalg.eigh((hidden @ hidden.T).astype(np.float64))
-        strengths = np.maximum(strengths, 0)
-        pulls = directions.T @ (hidden @ residual)
-        evidence += (pulls**2 / (strengths + penalties) - np.log1p(strengths / penalties)).sum(1)
-    if incumbent is not None:
-        evidence[np.abs(penalties[:, 0] - incumbent).argmin()] += 2 * _OVERWHELMING
-    return float(penalties[evidence.argmax(), 0])

@@ -4,13 +4,14 @@ The limits on sizes and magnitudes keep every sum far inside float64's range, so
 network gives NaN or infinity, whatever its inputs.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from gravida.scoring.nodes import activations
 from gravida.scoring.part import Part
 
 Floats = NDArray[np.float64]
@@ -21,9 +22,8 @@ MAX_LAYERS = 5
 MAX_PATTERN_INPUTS = 8
 MAX_MAGNITUDE = 1e15
 
-# Rows are scored in blocks whose largest product has at most this many terms. Such a block stays
-# in the processor's cache.
-_BLOCK = 900_000
+# Rows are scored in blocks of about this many numbers, which stay in the processor's cache.
+_BLOCK = 360_000
 
 Number = Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 PerNode = Annotated[list[Number], Field(max_length=MAX_NODES)]
@@ -112,16 +112,21 @@ class Scaler:
     """Applies a `Scaling` to rows that hold NaN where an input is missing."""
 
     def __init__(self, scaling: Scaling) -> None:
-        self.mean, self._scale, self._low, self._high = np.array(
+        self.mean, scale, self._low, self._high = np.array(
             [scaling.mean, scaling.scale, scaling.low, scaling.high]
-        )
+        )[:, :, None]
+        self._factor = 1 / scale
 
     def __call__(self, X: Floats) -> Floats:
-        scaled: Floats = np.minimum(np.maximum(X, self._low), self._high)
+        """One column for each row, ending in a 1 for the biases. numpy is slow on short rows."""
+        z = np.empty((len(self.mean) + 1, len(X)))
+        z[:-1], z[-1] = X.T, 1.0
+        scaled = z[:-1]
+        scaled.clip(self._low, self._high, out=scaled)
         scaled -= self.mean
-        scaled /= self._scale
+        scaled *= self._factor
         np.copyto(scaled, 0.0, where=np.isnan(scaled))
-        return scaled
+        return z
 
 
 class ForwardPass:
@@ -148,56 +153,51 @@ class ForwardPass:
             weights, biases = np.array(layer.weights), np.array(layer.biases)
             if depth:
                 weights, biases = weights / 2, biases + weights.sum(axis=0) / 2
-            self._layers.append((weights / 2, biases / 2))
+            self._layers.append(np.column_stack([weights.T, biases]) / 2)
         self._hidden = slope / 2 * np.array([one.hidden for one in network.outputs])
-        self._direct = slope * np.array([one.direct for one in network.outputs])
-        self._bias = slope * np.array([[one.bias] for one in network.outputs]) + intercept
-        self._bias += self._hidden.sum(axis=1, keepdims=True)
-        self._terms = max([8 * d] + [weights.size for weights, _ in self._layers])
+        self._direct = slope * np.array([[*one.direct, one.bias] for one in network.outputs])
+        self._direct[:, -1] += intercept + self._hidden.sum(axis=1)
+        self._numbers_each = d + max(map(len, self._layers), default=d)
         self._certainties = dict(certainties or {})
-        self._as_given = np.ones((1, d))
-        self._each_at_mean = np.vstack([self._as_given, 1 - np.eye(d)])
+        self._each_at_mean = 1 - np.eye(d + 1, k=1)[:, :, None]
 
     def probability(self, X: Floats) -> Floats:
-        return self._score(X, self._as_given)[:, 0]
+        return self._score(X, 1).ravel()
 
     def explain(self, X: Floats) -> tuple[Floats, Floats]:
         """Each row's probability, and how far each input moves it from that at the input's mean."""
-        scores = self._score(X, self._each_at_mean)
-        effects = scores[:, :1] - scores[:, 1:]
+        scores = self._score(X, X.shape[1] + 1)
+        effects = (scores[0] - scores[1:]).T
         effects[np.isnan(X)] = 0.0
-        return scores[:, 0], effects
+        return scores[0], effects
 
-    def _score(self, X: Floats, variants: Floats) -> Floats:
-        """Score each row in each variant: 1 keeps an input as given, 0 puts it at its mean."""
-        scores = np.empty((len(X), len(variants)))
-        for rows in self._blocks(len(X), len(variants)):
-            block = X[rows]
-            pattern = np.isnan(block) @ self._bits if len(self._bias) > 1 else None
-            values = self._scale(block)[:, None, :] * variants
-            log_odds = _weigh(values, self._direct, pattern)
-            if self._layers:
-                flat = values.reshape(-1, values.shape[2])
-                for weights, biases in self._layers:
-                    flat = flat @ weights
-                    flat += biases
-                    np.tanh(flat, out=flat)
-                log_odds += _weigh(flat.reshape(*log_odds.shape, -1), self._hidden, pattern)
-            log_odds += self._bias if pattern is None else self._bias[pattern]
-            scores[rows] = 1 / (1 + np.exp(np.minimum(-log_odds, 700.0)))
+    def _score(self, X: Floats, n_variants: int) -> Floats:
+        """Variant 0 is the rows as given. Variant k + 1 has input k at its mean."""
+        scores = np.empty((n_variants, len(X)))
+        step = max(1, _BLOCK // (n_variants * self._numbers_each))
+        for start in range(0, len(X), step):
+            log_odds = self._log_odds(X[start : start + step], n_variants)
+            scores[:, start : start + step] = 1 / (1 + np.exp(np.minimum(-log_odds, 700.0)))
         for column, at_least in self._certainties.items():
-            value = np.where(variants[:, column], X[:, column, None], self._scale.mean[column])
-            scores[value >= at_least] = 1.0
+            kept = self._each_at_mean[column, :n_variants]
+            scores[np.where(kept, X[:, column], self._scale.mean[column]) >= at_least] = 1.0
         return scores
 
-    def _blocks(self, n_rows: int, n_variants: int) -> Iterator[slice]:
-        step = max(1, _BLOCK // (n_variants * self._terms))
-        return (slice(start, start + step) for start in range(0, n_rows, step))
+    def _log_odds(self, X: Floats, n_variants: int) -> Floats:
+        pattern = np.isnan(X) @ self._bits if len(self._direct) > 1 else None
+        z = self._scale(X)[:, None]
+        if n_variants > 1:
+            z = z * self._each_at_mean
+        log_odds = _weigh(z, self._direct, pattern)
+        if self._layers:
+            hidden = activations(self._layers, z.reshape(len(z), -1))[-1]
+            log_odds += _weigh(hidden.reshape(-1, *log_odds.shape), self._hidden, pattern)
+        return log_odds
 
 
 def _weigh(values: Floats, weights: Floats, pattern: NDArray[np.intp] | None) -> Floats:
     """Sum each row's variants by its own pattern's weights, or by the only weights there are."""
     if pattern is None:
-        sums: Floats = values.reshape(-1, values.shape[2]) @ weights[0]
-        return sums.reshape(values.shape[:2])
-    return (values @ weights[pattern, :, None])[:, :, 0]
+        sums: Floats = weights[0] @ values.reshape(len(values), -1)
+        return sums.reshape(values.shape[1:])
+    return (weights[pattern, None] @ values.T.mT)[:, 0].T
