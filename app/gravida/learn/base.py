@@ -71,10 +71,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 name != "max_evaluations" or getattr(self, name) is not None
             ):
                 check_scalar(getattr(self, name), name, Integral, min_val=low, max_val=high)
-        # Scaling reads one input at a time, and itself refuses an infinite value.
-        rows, labels = validate_data(
-            self, X, y, dtype=np.float64, order="F", ensure_all_finite=False
-        )
+        # Scaling finds each input's range, and so refuses an infinite value at no further cost.
+        rows, labels = validate_data(self, X, y, dtype=np.float64, ensure_all_finite=False)
         if rows.shape[1] > MAX_INPUTS:
             raise ValueError(f"X has {rows.shape[1]} inputs; the limit is {MAX_INPUTS}.")
         classes = np.unique_counts(labels).values  # sorts, which beats the hashing of `unique`

@@ -14,7 +14,7 @@ from gravida.learn.elm import Elm, PublishedElm
 from gravida.learn.mlp import Mlp, PublishedMlp
 from gravida.learn.optimisers import BoxOptimiser, ChaoticJaya, Jaya, TeachingLearning
 from gravida.learn.outputs import Fitted, PatternOutputs
-from gravida.learn.problem import Problem, span_unit_range
+from gravida.learn.problem import Problem, by_input, span_unit_range
 from gravida.learn.search import Budget, Search, minimise
 from gravida.learn.selection import select_inputs
 from gravida.scoring.network import Network
@@ -75,8 +75,9 @@ class ELMClassifier(NetworkClassifier):
         shared = self._widths(), task.rng, spread
         if not self.paper:
             return production(*shared, self._problem(task, spread), self.max_pattern_inputs)
-        coding = span_unit_range(task.X)
-        rows = coding.rows(task.X, task.y, spread)
+        X = by_input(task.X, spread)
+        coding = span_unit_range(X)
+        rows = coding.rows(X, task.y, spread)
         return published(
             *shared, coding, rows, coding.rows(*task.selection) if task.selection else rows
         )

@@ -76,6 +76,16 @@ class Coding:
         return np.asarray(absorbed)
 
 
+def by_input(X: Array, spread: Spread) -> Array:
+    """`X` with each input's values side by side in memory, which is how scaling reads them."""
+    if X.flags.f_contiguous:
+        return X
+    copy = np.empty(X.shape, order="F")
+    parts = pieces(len(X), 4 * X.shape[1])
+    list(spread(lambda part: np.copyto(copy[part], X[part]), parts))
+    return copy
+
+
 def standardise(X: Array, monotonic_cst: Array) -> Coding:
     """Unit variance, clipped to the training range and to six deviations from the mean."""
     signs = np.where(monotonic_cst < 0, -1.0, 1.0)
@@ -220,6 +230,7 @@ class Problem:
         rng: np.random.Generator,
         spread: Spread = map,
     ) -> None:
+        X = by_input(X, spread)
         self.coding = standardise(X, monotonic_cst)
         self.rows = self.coding.rows(X, y, spread)
         self.rising: Array = monotonic_cst != 0
