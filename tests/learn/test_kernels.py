@@ -1,5 +1,7 @@
 """The float32 kernels, against slow and plain float64 references."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -35,7 +37,7 @@ def problem_of(X, y):
     return Problem(X, y, np.zeros(X.shape[1]), {}, np.random.default_rng(0))
 
 
-@pytest.mark.parametrize(("n_hidden", "penalty"), [(10, 5.0), (100, 0.2)])
+@pytest.mark.parametrize(("n_hidden", "penalty"), [(10, 5.0), (42, 1.0), (48, 1.0), (100, 0.2)])
 def test_leave_one_out_equals_refitting_without_each_row(awkward, n_hidden, penalty):
     X, y = awkward
     linear = problem_of(X, y).linear
@@ -70,7 +72,7 @@ def test_the_output_layer_reaches_the_constrained_optimum(awkward):
     bounds = [(0 if one else None, None) for one in rising]
     reference = minimize(loss, np.zeros(len(z)), bounds=bounds, tol=1e-13).x
     blocks = [
-        Block(part.astype(np.float32), outcomes.astype(np.float32), np.ones(75, np.float32))
+        Block(part.astype(np.float32).copy, outcomes.astype(np.float32), np.ones(75, np.float32))
         for part, outcomes in zip(np.split(features, 2, axis=1), np.split(y, 2), strict=True)
     ]
     weights = fit_logistic(blocks, penalty, rising, np.full(len(z), 3.0))
@@ -136,7 +138,7 @@ def test_a_sampled_hessian_still_finds_the_weight_of_a_rare_feature():
     X[1000:1080, 1] = X[:80, 2] = 1  # the sample has no row of one, and every row of the other
     y = rng.random(60_000) < expit(X @ [1, 2, 2] - 2)
     features = np.vstack([X.T, np.ones(60_000)]).astype(np.float32)
-    block = Block(features, y.astype(np.float32), np.ones(60_000, np.float32))
+    block = Block(lambda: features, y.astype(np.float32), np.ones(60_000, np.float32))
     weights = fit_logistic([block], np.array([1, 1, 1, 1e-6]), np.zeros(4, bool), np.zeros(4))
     assert_allclose(weights[:3], LogisticRegression(tol=1e-10).fit(X, y).coef_[0], atol=0.03)
 
@@ -157,7 +159,7 @@ def test_a_large_output_layer_is_that_of_exact_newton_steps_in_float64(simulate,
     layer = np.random.default_rng(0).normal(0, 0.4, (20, len(z))).astype(np.float32)
     penalty, free = np.ones(20 + len(z)), np.zeros(20 + len(z), bool)
     start = Evidence(problem.linear, [layer]).first_guess(penalty, free, map)
-    blocks = output_blocks([layer], z, y, np.ones_like(y), map)
+    blocks = output_blocks([layer], z, y, np.ones_like(y))
     weights = exact = fit_logistic(blocks, penalty, free, start)
 
     features = np.vstack([np.tanh(layer.astype(float) @ z), z])
@@ -167,6 +169,19 @@ def test_a_large_output_layer_is_that_of_exact_newton_steps_in_float64(simulate,
         exact = exact - np.linalg.solve(hessian, features @ (p - y) + exact)
     standard_errors = np.sqrt((weights - exact) @ hessian @ (weights - exact))
     assert standard_errors < 0.05
+
+
+def test_a_wide_layer_on_many_rows_never_holds_all_its_features(simulate):
+    X, y = simulate(100_000)
+    model = make_estimator("elm", n_hidden=400, n_jobs=2)
+    tracemalloc.start()
+    try:
+        model.fit(X, y)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 0.75 * 100_000 * 400 * 4
+    assert_allclose(model.predict_proba(X)[:, 1].sum(), y.sum(), rtol=1e-4)
 
 
 def test_the_evidence_is_laplaces_approximation(awkward):

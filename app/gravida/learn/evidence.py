@@ -25,7 +25,7 @@ class Evidence:
         self._linear = linear
         self._origin = np.append(np.zeros(n_hidden), linear.weights)
         z, y = linear.rows.z, linear.rows.y
-        self._blocks = output_blocks(layers, z, y, np.ones_like(y), spread)
+        self._blocks = output_blocks(layers, z, y, np.ones_like(y))
         self._loss, self._gradient, self._hessian = measure(self._blocks, self._origin, 1, spread)
 
     def log_bayes_factors(self) -> Array:

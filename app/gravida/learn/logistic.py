@@ -1,8 +1,8 @@
 """Penalised logistic regression in which chosen weights may not be negative."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtrs
@@ -20,6 +20,9 @@ _SLOW = 0.1
 # The Hessian only steers, and is the costly part, so it is estimated from about this many rows.
 _HESSIAN_ROWS = 8000
 _RUNS = 16
+# Features beyond this many are worked out anew on each pass. That bounds the memory, and is as
+# quick as reading them back.
+_KEPT = 8_000_000
 # Log-odds beyond which float32 cannot tell a probability from 1.
 _CERTAIN = 30.0
 
@@ -28,7 +31,7 @@ _CERTAIN = 30.0
 class Block:
     """Some rows, in float32: a column of features, a 0 or 1 outcome and a weight for each."""
 
-    features: Array
+    features: Callable[[], Array]
     y: Array
     weight: Array
 
@@ -38,20 +41,26 @@ class Block:
         return np.asarray(1 - 2 * self.y)
 
 
-def output_blocks(layers: Layers, z: Array, y: Array, weight: Array, spread: Spread) -> list[Block]:
+def output_blocks(layers: Layers, z: Array, y: Array, weight: Array) -> list[Block]:
     """Rows as an output layer sees them: the last hidden layer, if any, then the direct links."""
     n_hidden = len(layers[-1]) if layers else 0
     width = n_hidden + len(z)
     # One large array gets huge pages from the system. Many smaller ones cost more to map than fill.
-    store = np.empty((len(y), width), np.float32)
+    store = np.empty((min(len(y), _KEPT // width), width), np.float32)
 
-    def block(part: slice) -> Block:
-        features = store[part].reshape(width, -1)
+    def work_out(part: slice, kept: bool) -> Array:
+        memory = store[part] if kept else np.empty(len(y[part]) * width, np.float32)
+        features = memory.reshape(width, -1)
         features[n_hidden:] = z[:, part]
         activations(layers, features[n_hidden:], out=features[:n_hidden])
-        return Block(features, y[part], weight[part])
+        return features
 
-    return list(spread(block, pieces(len(y), width, LARGE_PIECE)))
+    def block(part: slice) -> Block:
+        kept = part.stop <= len(store)
+        features = partial(work_out, part, kept)
+        return Block(cache(features) if kept else features, y[part], weight[part])
+
+    return [block(part) for part in pieces(len(y), width, LARGE_PIECE)]
 
 
 def sigmoid(log_odds: Array) -> Array:
@@ -113,8 +122,9 @@ def measure(
 
 
 def _measure(weights: Array, stride: int, block: Block) -> tuple[float, Array, Array | float]:
+    features = block.features()
     # Unlike `@`, `dot` lets other threads run even when its result is small.
-    against = np.dot(weights, block.features)
+    against = np.dot(weights, features)
     against *= block.sign
     odds = np.exp(np.minimum(against, _CERTAIN))
     total = odds + 1
@@ -123,12 +133,12 @@ def _measure(weights: Array, stride: int, block: Block) -> tuple[float, Array, A
     loss = float(losses.sum(dtype=np.float64))
     errors = odds / total
     errors *= block.weight
-    gradient = np.dot(block.features, errors * block.sign).astype(np.float64)
+    gradient = np.dot(features, errors * block.sign).astype(np.float64)
     if not stride:
         return loss, gradient, 0.0
     variance = _sample(errors, stride) / _sample(total, stride)
     root = np.sqrt(variance * (len(errors) / variance.size))
-    weighted = (_sample(block.features, stride) * root).reshape(len(weights), -1)
+    weighted = (_sample(features, stride) * root).reshape(len(weights), -1)
     return loss, gradient, np.dot(weighted, weighted.T).astype(np.float64)
 
 

@@ -75,6 +75,7 @@ class PatternOutputs:
         penalty = likeliest_penalty([evidence], incumbent)
         self._penalty = np.append(np.full(len(nodes), penalty), problem.linear.penalty)
         self._start = evidence.first_guess(self._penalty, self._rising, spread)
+        del evidence  # It holds the features of its rows.
         self._start = self._fit(0, spread)
         self._outputs = {0: export_output(self._start, problem.coding)}
         self._complete = ForwardPass(self._network([]), problem.certainties)
@@ -119,7 +120,7 @@ class PatternOutputs:
         if absent:
             z, start = z.copy(), start.copy()
             z[absent] = start[self._n_hidden :][absent] = 0
-        blocks = output_blocks(self._layers, z, y, self._row_weights(absent), spread)
+        blocks = output_blocks(self._layers, z, y, self._row_weights(absent))
         return fit_logistic(blocks, self._penalty, self._rising, start, spread)
 
     def _row_weights(self, absent: list[int]) -> Array:

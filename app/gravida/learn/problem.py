@@ -154,7 +154,7 @@ class Linear:
         z, y = self.rows.z, self.rows.y
         start = np.zeros(len(z))
         start[-1] = np.log((y.sum() + 0.5) / (len(y) - y.sum() + 0.5))
-        block = Block(z, y, np.ones_like(y))
+        block = Block(lambda: z, y, np.ones_like(y))
         return fit_logistic([block], self.penalty, np.append(self.rising, False), start)
 
     @cached_property
