@@ -12,6 +12,8 @@ import sys
 import tempfile
 import time
 import venv
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,6 +57,12 @@ def best_time(work, repeats=5):
 
 
 def ours(algorithm, data, and_predict=False, **settings):
+    """Timed in a new process, as a peer is: memory that earlier work left behind would flatter."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(time_ours, algorithm, data, and_predict, settings).result()
+
+
+def time_ours(algorithm, data, and_predict, settings):
     model = make_estimator(algorithm, **settings)
 
     def predict():
@@ -120,17 +128,13 @@ def ga_elm():
 
 def plain_elm():
     title = "Plain ELM against hpelm: fit 100,000 rows and predict 100,000 more"
-    table(title, "Nodes", "Gravida's output layer", "hpelm's precision", *RACE)
-    data = simulate(100_000, 8, 100_000)
-    for n_hidden in (48, 100, 230):
-        forms = {
-            form: ours("elm", data, and_predict=True, n_hidden=n_hidden, paper=paper)
-            for form, paper in (("logistic (default)", False), ("least squares", True))
-        }
-        for precision, label in (("double", "double (default)"), ("single", "single")):
+    table(title, "Inputs", "Nodes", "hpelm's precision", *RACE)
+    for n_inputs, n_hidden in ((8, 20), (8, 48), (8, 100), (8, 230), (30, 48), (30, 100)):
+        data = simulate(100_000, n_inputs, 100_000)
+        mine = ours("elm", data, and_predict=True, n_hidden=n_hidden)
+        for precision in ("double", "single"):
             theirs = peer("hpelm", data, n_hidden=n_hidden, precision=precision)
-            for form, mine in forms.items():
-                race([n_hidden, form, label], mine, theirs)
+            race([n_inputs, n_hidden, precision], mine, theirs)
 
 
 def kernel():

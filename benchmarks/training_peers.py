@@ -94,22 +94,21 @@ def genetic(X, y, untouched, n_hidden, population_size, n_generations):
 def hpelm(X, y, untouched, n_hidden, precision):
     from hpelm import ELM
 
-    times = []
-    for _ in range(5):
-        np.random.seed(0)
-        start = time.perf_counter()
-        model = ELM(X.shape[1], 1, precision=precision)
-        model.add_neurons(n_hidden, "sigm")
-        model.train(X, y[:, None].astype(float))
-        scores = model.predict(untouched)[:, 0]
-        times.append(time.perf_counter() - start)
-    return min(times), 1, scores
+    np.random.seed(0)
+    start = time.perf_counter()
+    model = ELM(X.shape[1], 1, precision=precision)
+    model.add_neurons(n_hidden, "sigm")
+    model.train(X, y[:, None].astype(float))
+    scores = model.predict(untouched)[:, 0]
+    return time.perf_counter() - start, 1, scores
 
 
 if __name__ == "__main__":
     peer = {"intelelm": intelelm, "genetic": genetic, "hpelm": hpelm}[sys.argv[1]]
     data = dict(np.load(sys.argv[2]))
-    seconds, evaluations, scores = peer(
-        data["X"], data["y"], data["X_untouched"], **json.loads(sys.argv[3])
-    )
+    # The best of five, or of as many as start within ten seconds.
+    runs, deadline = [], time.monotonic() + 10
+    while len(runs) < 5 and time.monotonic() < deadline:
+        runs.append(peer(data["X"], data["y"], data["X_untouched"], **json.loads(sys.argv[3])))
+    seconds, evaluations, scores = min(runs, key=lambda run: run[0])
     print(json.dumps([seconds, evaluations, roc_auc_score(data["y_untouched"], scores)]))
