@@ -11,7 +11,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 
@@ -35,6 +35,7 @@ from gravida.registry import routes as registry
 from gravida.registry.shelf import Shelf
 from gravida.settings import Settings
 from gravida.training import routes as training
+from gravida.web.bodies import check_declared_body
 from gravida.web.guard import Guard
 from gravida.web.problems import Problem, handle_errors, log_fault
 
@@ -59,6 +60,7 @@ def create_app() -> Guard:
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
         lifespan=_lifespan,
+        dependencies=[Depends(check_declared_body)],
         # FastAPI's own telemetry can see request bodies.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )

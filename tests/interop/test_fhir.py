@@ -289,6 +289,8 @@ def test_every_error_is_an_operation_outcome(server):
     assert refusal(server.anonymous.post(ASSESS, json=good)) == (401, "login")
     assert refusal(post(ASSESS, content=b'{"resourceType": "Bun')) == (400, "structure")
     assert refusal(post(ASSESS, content=b"[" * 5000)) == (400, "structure")
+    twice = b'{"resourceType": "Bundle", "entry": [{"resource": {"id": "a", "id": "b"}}]}'
+    assert "given twice" in post(ASSESS, content=twice).text
     assert refusal(post(ASSESS, json=woman())) == (422, "invalid")
     assert refusal(post(ASSESS, json=bundle())) == (422, "invalid")
     for query in ({"as-of": "2026-02-30"}, {"asof": "2026-01-01"}, {"guideline": "none"}):

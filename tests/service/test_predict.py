@@ -5,7 +5,7 @@ from uuid import UUID, uuid4
 import pytest
 
 PATIENT = {"age": 34, "gestational_weeks": 26, "bmi": 31.5, "fasting_glucose": 88}
-DEEP = "[" * 1010 + "]" * 1010
+DEEP = "[" * 253 + "]" * 253
 DEEP_TWICE = f'{{"glucose": {DEEP}, "glucose_timing": "2h", "glucose_2h": {DEEP}}}'
 
 
@@ -58,6 +58,16 @@ def test_a_bad_row_spoils_no_other(each_server):
     assert [one["patient_id"] for one in results[3:]] == [str(n) for n in range(3, 120)]
     assert each_server.client.get(f"/predictions/{results[-1]['id']}").json()["source"] == "batch"
     assert each_server.client.post("/predict/batch", json=[]).json() == {"results": []}
+
+
+def test_a_key_with_two_values_spoils_its_own_row_alone(server):
+    rows = '{"age": 30, "age": 30}', '{"age": 30, "age": 60}', '{"age": 31, "patient_id": "a:b"}'
+    forms = {"application/json": f"[{','.join(rows)}]", "application/x-ndjson": "\n".join(rows)}
+    for kind, body in forms.items():
+        reply = server.client.post("/predict/batch", content=body, headers={"content-type": kind})
+        same, different, plain = reply.json()["results"]
+        assert "'age' is given twice" in different["error"]["detail"]
+        assert (same["risk"]["model"], plain["patient_id"]) == ("diabetes", "a:b")
 
 
 def test_a_table_gives_the_answers_of_the_same_list(server):
@@ -129,6 +139,11 @@ def test_a_retry_is_logged_once(each_server, route):
         ("/predict", '{"patient_id": "\\ud800"}', 400, "surrogate"),
         ("/predict", b"\xff\xfe", 400, "UTF-8"),
         ("/predict", DEEP_TWICE, 422, "number"),
+        ("/predict", "[" * 255 + "]" * 255, 400, "254 deep"),
+        ("/predict", '{"fasting_glucose": 300, "fasting_glucose": 80}', 422, "given twice"),
+        ("/predict", '{"bmi": {"value": 30, "v\\u0061lue": 20}}', 422, "'value' is given twice"),
+        ("/predict", '{"patient_id": "\\u003a", "age": 30, "age": 40}', 422, "'age' is given"),
+        ("/predictions/x/outcome", '{"outcome": true, "outcome": false}', 422, "given twice"),
         ("/predict", "[]", 422, "JSON object"),
         ("/predict", "", 400, "empty"),
         ("/predict", "[" * 100_000, 400, "JSON"),

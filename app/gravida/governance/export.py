@@ -4,7 +4,6 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
-from unicodedata import normalize
 
 import orjson
 
@@ -12,6 +11,7 @@ from gravida.audit import trail
 from gravida.clinical.fields import FIELDS
 from gravida.clinical.patient import parse_patient
 from gravida.database import Database
+from gravida.formulas import as_text
 from gravida.predictions import log
 from gravida.predictions.tables import predictions
 
@@ -64,21 +64,15 @@ def _cells(row: Sequence[Any]) -> list[object]:
     return [
         id,
         created_at.isoformat(),
-        patient_id and _as_text(patient_id),
-        _as_text(caller),
-        _as_text(source),
+        patient_id and as_text(patient_id),
+        as_text(caller),
+        as_text(source),
         _WORDS[live],
         *answer,
         _WORDS[outcome],
         *values,
         orjson.dumps(extra).decode() if extra else None,
     ]
-
-
-def _as_text(cell: str) -> str:
-    """Normalising brings in the full-width signs, which also start a formula in some locales."""
-    risky = normalize("NFKC", cell).lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if risky else cell
 
 
 def _csv(rows: Iterable[Iterable[object]]) -> str:

@@ -14,7 +14,7 @@ from gravida.errors import Invalid, TooLarge
 from gravida.predictions.entries import Entry
 from gravida.tables.mapping import Mapping
 from gravida.tables.report import Report
-from gravida.web.bodies import parse_json
+from gravida.web.bodies import parse_json_items
 from gravida.web.problems import Problem, problem
 
 if TYPE_CHECKING:
@@ -60,12 +60,12 @@ class Batch:
 def from_list(data: bytes, mapping: Mapping, max_rows: int) -> Batch:
     if mapping != Mapping():
         raise Invalid("column, unit, set, ignore and require are for a table file, not for JSON.")
-    given = parse_json(data)
+    given, faults = parse_json_items(data)
     if not isinstance(given, list):
         raise Invalid("The body must be a JSON list of patients, or a table file.")
     if len(given) > max_rows:
         raise TooLarge(f"A batch holds at most {max_rows:,} patients: split this one.")
-    return Batch([patient_or_error(one) for one in given])
+    return Batch([faults.get(k) or patient_or_error(one) for k, one in enumerate(given)])
 
 
 def from_table(data: bytes, mapping: Mapping, models: Models, max_rows: int) -> Batch:

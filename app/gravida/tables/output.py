@@ -8,6 +8,7 @@ import polars as pl
 
 from gravida.clinical.answer import Assessment
 from gravida.errors import GravidaError
+from gravida.formulas import FORMULA, HARMLESS
 from gravida.tables.scoring import PatientTable
 
 Result = Assessment | GravidaError
@@ -32,8 +33,6 @@ RESULT_COLUMNS = {
 LOGGED_ID = "prediction_id"
 
 _NO_RISK: Any = dict.fromkeys(("probability", "elevated", "superseded", "model", "version"))
-_FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"  # noqa: RUF001
-_HARMLESS = r"^\s*([+-]?[\d.,]*([eE][+-]?\d+)?|-+)\s*$"
 
 
 def to_csv(table: PatientTable, results: Sequence[Result]) -> bytes:
@@ -130,9 +129,8 @@ def result_cells(result: Result) -> Cells:
 
 
 def _csv(frame: pl.DataFrame) -> bytes:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
     text = pl.col(pl.String)
-    risky = text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)
+    risky = text.str.contains(FORMULA) & ~text.str.contains(HARMLESS)
     frame = frame.with_columns(pl.when(risky).then("'" + text).otherwise(text).name.keep())
     file = io.BytesIO()
     frame.write_csv(file, include_header=False, float_scientific=False)

@@ -13,6 +13,7 @@ import orjson
 import polars as pl
 from charset_normalizer import from_bytes
 
+from gravida import strict_json
 from gravida.clinical.fields import EXTRA
 from gravida.errors import Invalid, Malformed
 from gravida.tables import limits, workbook
@@ -200,14 +201,17 @@ def _objects(text: io.TextIOWrapper) -> Iterator[dict[str, Any] | str]:
     text.seek(0)
     for line in [text.read()] if is_list else text:
         try:
-            parsed = orjson.loads(line) if line.strip() else {}
+            parsed, faults = strict_json.parse(line.encode()) if line.strip() else ({}, {})
         except orjson.JSONDecodeError as error:
             if is_list:
                 raise Malformed(f"The file is not valid JSON: {error}.") from None
             yield f"The line is not valid JSON: {error.msg}. Write one object on each line."
             continue
-        for one in parsed if is_list else [parsed]:
-            yield one if isinstance(one, dict) else "The row is not a JSON object."
+        for place, one in enumerate(parsed if is_list else [parsed]):
+            if place in faults:
+                yield str(faults[place])
+            else:
+                yield one if isinstance(one, dict) else "The row is not a JSON object."
 
 
 def _flatten(record: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -224,10 +228,7 @@ def _flatten(record: dict[str, Any]) -> Iterator[tuple[str, str]]:
 def _as_text(value: Any) -> str:
     if value is None or isinstance(value, str):
         return value or ""
-    try:
-        return orjson.dumps(value).decode()
-    except orjson.JSONEncodeError:
-        raise Malformed("A value in the file is nested too deeply: use flat objects.") from None
+    return orjson.dumps(value).decode()
 
 
 def _trim(sheet: Sheet) -> None:

@@ -7,6 +7,7 @@ from fastapi import Depends, Request, Response
 from pydantic import BaseModel, ConfigDict, StringConstraints
 from starlette.datastructures import UploadFile
 
+from gravida import strict_json
 from gravida.database import Database
 from gravida.errors import Invalid, Malformed, TooLarge
 from gravida.settings import Settings
@@ -65,18 +66,32 @@ async def read_upload(request: Request, limit: int) -> tuple[bytes, str]:
 
 
 def parse_json(body: bytes) -> Any:
-    """Strict JSON: orjson refuses NaN, lone surrogates and nesting past 1,024 levels."""
+    value, faults = parse_json_items(body)
+    if faults:
+        raise faults[min(faults)]
+    return value
+
+
+def parse_json_items(body: bytes) -> tuple[Any, dict[int, Invalid]]:
+    """The body, and the items of it that cannot be trusted."""
     # Parsed, a small value takes thirty times its room in the text, so they are counted first.
     if len(body) > MAX_JSON_VALUES and sum(map(body.count, b",{[")) > MAX_JSON_VALUES:
         raise TooLarge(f"The body holds more than {MAX_JSON_VALUES:,} JSON values: send less.")
     try:
-        return orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
+        return strict_json.parse(body.removeprefix(b"\xef\xbb\xbf"))
     except orjson.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         near = error.doc[error.pos : error.pos + 9]
         hint = " Leave an unknown value out." if near.startswith(("NaN", "Inf", "-Inf")) else ""
         cause = "NaN and Infinity are not numbers in JSON" if hint else error.msg
         raise Malformed(f"The body is not valid JSON at {place}: {cause}.{hint}") from None
+
+
+async def check_declared_body(request: Request) -> None:
+    """Hold a body that FastAPI parses to the same rules as one that a route parses itself."""
+    declared = request.scope["route"].body_field is not None
+    if declared and "json" in request.headers.get("content-type", "") and await request.body():
+        parse_json(await request.body())
 
 
 def json_reply(content: Any, status: int = 200, media_type: str = "application/json") -> Response:
