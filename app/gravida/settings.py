@@ -1,11 +1,13 @@
 """Settings, read from GRAVIDA_* variables."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from platformdirs import user_data_path
-from pydantic import BeforeValidator, Field
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BeforeValidator, Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+
+from gravida.errors import Invalid
 
 MB = 1_000_000
 
@@ -16,6 +18,20 @@ class GravidaSettings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="GRAVIDA_", env_ignore_empty=True, hide_input_in_errors=True
     )
+
+    def __init__(self, **values: Any) -> None:
+        """A bad setting is named in one line that never shows its value, which may be a secret."""
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            name, *within = fault["loc"] or [""]
+            parts = [f"GRAVIDA_{name}".upper()] if name else []
+            parts += [f"item {key + 1}" if isinstance(key, int) else key for key in within]
+            raise Invalid(": ".join([*parts, fault["msg"].removeprefix("Value error, ")])) from None
+        except SettingsError as error:
+            name = str(error).split('"')[1].upper()
+            raise Invalid(f"GRAVIDA_{name}: the value is not valid JSON") from None
 
 
 class Settings(GravidaSettings):

@@ -9,8 +9,8 @@ from uuid import uuid4
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
-from pydantic import ValidationError
 
+from gravida.errors import Invalid
 from gravida.interop.cds_hooks.prefetch import MAX_PAGES
 from gravida.interop.cds_hooks.settings import CdsSettings
 from tests.harness import Site
@@ -130,7 +130,7 @@ def test_a_token_is_refused_a_second_time_even_by_another_process(each_site):
     ],
 )
 def test_settings_that_could_not_be_kept_safely_are_refused(settings):
-    with pytest.raises(ValidationError):
+    with pytest.raises(Invalid, match="GRAVIDA_"):
         CdsSettings(**settings)
 
 

@@ -39,6 +39,5 @@ def main() -> None:
     except ValidationError as error:
         fault = error.errors()[0]
         name = ".".join(map(str, fault["loc"]))
-        name = f"GRAVIDA_{name.upper()}" if error.title.endswith("Settings") else name
         message = fault["msg"].removeprefix("Value error, ")
         sys.exit(f"Error: {name}: {message}" if name else f"Error: {message}")

@@ -34,12 +34,10 @@ def serve(
     import uvicorn
 
     from gravida.access import keys
-    from gravida.clinical.guidelines import find_guideline
     from gravida.interop.hl7.mllp import check_listener
-    from gravida.settings import Settings
     from gravida.web.protocol import BoundedProtocol
 
-    find_guideline(Settings().guideline)
+    _check_settings()
     _check_free(host, port)
     if mllp_port == port:
         raise Invalid("--mllp-port must differ from --port.")
@@ -74,6 +72,21 @@ def serve(
             server_header=False,
             timeout_graceful_shutdown=DRAIN_SECONDS,
         )
+
+
+def _check_settings() -> None:
+    """Refuse a bad setting before anything is made, and before the first key is shown."""
+    from gravida.clinical.guidelines import find_guideline
+    from gravida.console.settings import ConsoleSettings
+    from gravida.governance.settings import RetentionSettings
+    from gravida.interop.cds_hooks.settings import CdsSettings
+    from gravida.interop.settings import EhrSettings
+    from gravida.settings import Settings
+    from gravida.training.settings import WorkerSettings
+
+    find_guideline(Settings().guideline)
+    for group in (CdsSettings, ConsoleSettings, EhrSettings, RetentionSettings, WorkerSettings):
+        group()
 
 
 def _check_free(host: str, port: int) -> None:

@@ -11,8 +11,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from itertools import islice
 
-from pydantic import ValidationError
-
 from gravida.audit.trail import Actor
 from gravida.errors import Conflict, GravidaError, Invalid, Unavailable
 from gravida.interop.hl7 import acks
@@ -36,11 +34,7 @@ logger = logging.getLogger("gravida")
 
 def check_listener() -> None:
     """Raise an error of one line if the listener could not start, or should not."""
-    try:
-        settings = Hl7Settings()
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise Invalid(f"GRAVIDA_{str(fault['loc'][0]).upper()}: {fault['msg']}.") from None
+    settings = Hl7Settings()
     if settings.mllp_port:
         _tls(settings)
         _bind(settings, shared=False).close()
