@@ -1,12 +1,12 @@
 """Text that a spreadsheet would run as a formula, unless an apostrophe comes first.
 
-The patterns are for both `re` and polars. Full-width signs start a formula in some locales.
+The patterns are for both `re` and polars. Wide and small signs start a formula in some locales.
 """
 
 import re
 
-FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"  # noqa: RUF001
-HARMLESS = r"^\s*([+-]?[\d.,]*([eE][+-]?\d+)?|-+)\s*$"
+FORMULA = r"^\s*[=+\-@＝＋－＠﹦﹢﹣﹫]|^[\t\r]"  # noqa: RUF001
+HARMLESS = r"^\s*([+-]?[\d.,]*(\d[eE][+-]?\d+)?|-+)\s*$"
 
 
 def as_text(cell: str) -> str:

@@ -20,7 +20,7 @@ class GravidaSettings(BaseSettings):
     )
 
     def __init__(self, **values: Any) -> None:
-        """A bad setting is named in one line that never shows its value, which may be a secret."""
+        """A bad setting is named in one line, without pydantic's dump of what was given."""
         try:
             super().__init__(**values)
         except ValidationError as error:

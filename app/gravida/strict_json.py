@@ -1,12 +1,14 @@
 """JSON from outside. A parser keeps the last of two values for a key, and so hides the other."""
 
 import json
+import re
 from typing import Any
 
 import orjson
 
 from gravida.errors import Invalid, Malformed
 
+_ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 _TOO_DEEP = "The JSON is nested more than 254 deep: use flatter objects."
 
 
@@ -22,7 +24,7 @@ def parse(text: bytes) -> tuple[Any, dict[int, Invalid]]:
     except orjson.JSONEncodeError:
         raise Malformed(_TOO_DEEP) from None
     # A member that was dropped took its colon with it. Only an escaped colon could make up for one.
-    if kept.count(b":") == text.count(b":") and rb"\u003" not in text:
+    if kept.count(b":") == text.count(b":") and not _ESCAPED_COLON.search(text):
         return value, {}
     try:
         members = json.loads(text, object_pairs_hook=tuple)
@@ -37,8 +39,10 @@ def _repeated(value: Any) -> str | None:
     if isinstance(value, tuple):
         first: dict[str, Any] = {}
         for key, one in value:
-            if first.setdefault(key, one) != one:
+            # As text, since Python holds true and 1 to be equal.
+            if key in first and repr(first[key]) != repr(one):
                 return str(key)
+            first[key] = one
         value = list(first.values())
     for one in value if isinstance(value, list) else ():
         if (found := _repeated(one)) is not None:

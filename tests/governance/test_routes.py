@@ -130,6 +130,12 @@ def test_what_is_not_json_is_refused(server, content):
     assert server.admin.post("/models/faulty/versions", content=content).status_code == 400
 
 
+def test_a_document_that_gives_a_weight_two_values_is_refused(server):
+    content = bundled_documents()["gdm"].replace(b'"bias":', b'"bias": 99, "bias":', 1)
+    response = server.admin.post("/models/faulty/versions", content=content)
+    assert ok(response, 400)["field"] == "bias"
+
+
 def test_the_export_has_every_row_once_and_no_formula(server):
     odd = {
         "patient_id": '=HYPERLINK("é")',

@@ -70,6 +70,13 @@ def test_a_key_with_two_values_spoils_its_own_row_alone(server):
         assert (same["risk"]["model"], plain["patient_id"]) == ("diabetes", "a:b")
 
 
+@pytest.mark.parametrize("kind", ["Application/JSON", "application/merge-patch+json"])
+def test_a_key_with_two_values_is_refused_under_any_json_media_type(server, kind):
+    body = '{"name": "twice", "role": "client", "role": "admin"}'
+    reply = server.admin.post("/keys", content=body, headers={"content-type": kind})
+    assert (reply.status_code, reply.json()["field"]) == (400, "role")
+
+
 def test_a_table_gives_the_answers_of_the_same_list(server):
     table = "MRN;Age;Gestation;FBS (mmol/L)\n007;31;26+0;5,1\n008;31;26;haemolysed\n"
     url, client = (
@@ -140,10 +147,11 @@ def test_a_retry_is_logged_once(each_server, route):
         ("/predict", b"\xff\xfe", 400, "UTF-8"),
         ("/predict", DEEP_TWICE, 422, "number"),
         ("/predict", "[" * 255 + "]" * 255, 400, "254 deep"),
-        ("/predict", '{"fasting_glucose": 300, "fasting_glucose": 80}', 422, "given twice"),
-        ("/predict", '{"bmi": {"value": 30, "v\\u0061lue": 20}}', 422, "'value' is given twice"),
-        ("/predict", '{"patient_id": "\\u003a", "age": 30, "age": 40}', 422, "'age' is given"),
-        ("/predictions/x/outcome", '{"outcome": true, "outcome": false}', 422, "given twice"),
+        ("/predict", '{"fasting_glucose": 300, "fasting_glucose": 80}', 400, "given twice"),
+        ("/predict", '{"bmi": {"value": 30, "v\\u0061lue": 20}}', 400, "'value' is given twice"),
+        ("/predict", '{"patient_id": "\\u003a", "age": 30, "age": 40}', 400, "'age' is given"),
+        ("/predictions/x/outcome", '{"outcome": true, "outcome": false}', 400, "given twice"),
+        ("/predict", '{"parity": true, "parity": 1}', 400, "given twice"),
         ("/predict", "[]", 422, "JSON object"),
         ("/predict", "", 400, "empty"),
         ("/predict", "[" * 100_000, 400, "JSON"),

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from gravida.clinical.assess import Models
 from gravida.errors import GravidaError, Invalid, Malformed, TooLarge
+from gravida.formulas import as_text
 from gravida.tables.mapping import Mapping
 from gravida.tables.output import to_csv, to_xlsx
 from gravida.tables.scoring import read_patients
@@ -95,6 +96,28 @@ def test_limits():
             table(data)
     with pytest.raises(TooLarge, match="over 2 rows"):
         read_patients(b"age\n30\n31\n32\n", Mapping(), Models(None, None), max_rows=2)
+
+
+def test_json_lines_that_all_repeat_a_key_are_refused_for_that():
+    with pytest.raises(Invalid, match="'age' is given twice"):
+        table('{"age": 30, "age": 31}\n{"age": 32, "age": 33}\n')
+
+
+@pytest.mark.parametrize(
+    ("cell", "guarded"),
+    [
+        ("-E5", True),
+        ("+e2", True),
+        ("\ufe66A1", True),
+        ("-1+1", True),
+        ("-1e5", False),
+        ("a=", False),
+    ],
+)
+def test_a_table_and_an_export_guard_the_same_cells(cell, guarded):
+    read = table(f"age,note\n30,{cell}\n")
+    _, row = csv.reader(io.StringIO(to_csv(read, [Invalid("no") for _ in read.rows()]).decode()))
+    assert row[1] == as_text(cell) == "'" * guarded + cell
 
 
 def test_output_keeps_the_input_and_runs_no_formula():

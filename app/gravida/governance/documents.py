@@ -12,6 +12,7 @@ from gravida.registry import store
 from gravida.scoring.algorithms import SERVABLE
 from gravida.scoring.document import ModelDocument
 from gravida.settings import MB
+from gravida.web.bodies import parse_json
 
 MAX_DOCUMENT_BYTES = 20 * MB
 
@@ -40,13 +41,15 @@ def _parse(content: bytes) -> ModelDocument:
     if len(content) > MAX_DOCUMENT_BYTES:
         raise TooLarge(f"A model document may have at most {MAX_DOCUMENT_BYTES // MB} MB.")
     try:
-        return ModelDocument.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
+        document = ModelDocument.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
         fault = error.errors()[0]
         if fault["type"] == "json_invalid":
             raise Malformed(f"The model document is not JSON: {fault['ctx']['error']}.") from None
         place = ".".join(map(str, fault["loc"]))[:200] or "document"
         raise _refuse(place, fault["msg"].removeprefix("Value error, ")) from None
+    parse_json(content)  # pydantic lets a key with two values pass.
+    return document
 
 
 def _check(document: ModelDocument) -> None:

@@ -234,7 +234,8 @@ def _as_text(value: Any) -> str:
 def _trim(sheet: Sheet) -> None:
     """Take out empty or ruled rows, repeats of the header, and wholly blank columns."""
     if not sheet.headers:
-        raise Invalid("The file has no columns. Write one JSON object on each line.")
+        cause = next(iter(sheet.cells[FAULT].drop_nulls()), "Write one JSON object on each line.")
+        raise Invalid(f"The file has no columns that can be read. {cause}")
     cells = sheet.cells
     texts = [pl.col(str(place)) for place in range(len(sheet.headers))]
     filled = [text.str.contains(r"[^\s-]") for text in texts]

@@ -68,7 +68,8 @@ async def read_upload(request: Request, limit: int) -> tuple[bytes, str]:
 def parse_json(body: bytes) -> Any:
     value, faults = parse_json_items(body)
     if faults:
-        raise faults[min(faults)]
+        first = faults[min(faults)]
+        raise Malformed(str(first), field=first.field)
     return value
 
 
@@ -89,8 +90,8 @@ def parse_json_items(body: bytes) -> tuple[Any, dict[int, Invalid]]:
 
 async def check_declared_body(request: Request) -> None:
     """Hold a body that FastAPI parses to the same rules as one that a route parses itself."""
-    declared = request.scope["route"].body_field is not None
-    if declared and "json" in request.headers.get("content-type", "") and await request.body():
+    is_json = "json" in request.headers.get("content-type", "").lower()
+    if is_json and request.scope["route"].body_field is not None and await request.body():
         parse_json(await request.body())
 
 
