@@ -8,13 +8,6 @@ import typer
 
 from gravida.cli import table_options as table
 
-Inputs = Annotated[
-    list[str] | None, typer.Option("--input", metavar="FIELD", help="Use only the inputs named.")
-]
-EveryTest = Annotated[
-    bool, typer.Option("--every-test", help="Offer post-load glucose too: a circular score.")
-]
-
 
 def _size(text: str, low: int, high: int | None = None) -> Any:
     return typer.Option(min=low, max=high, help=text, rich_help_panel="The size of the study")
@@ -32,8 +25,8 @@ def study(
     algorithms: Annotated[
         str | None, typer.Option(metavar="A,B", help="By default, all thirteen.")
     ] = None,
-    inputs: Inputs = None,
-    every_test: EveryTest = False,
+    inputs: table.Inputs = None,
+    every_test: table.EveryTest = False,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same figures.")] = 0,
     jobs: Annotated[
         int | None, typer.Option(min=1, max=256, help="Cores. By default, all.")

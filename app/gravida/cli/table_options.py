@@ -1,4 +1,4 @@
-"""The argument and options that every table command takes, and the report that each prints."""
+"""The argument and options that the table commands share, and the report that each prints."""
 
 import sys
 from pathlib import Path
@@ -28,6 +28,12 @@ Unit = Annotated[list[str] | None, _option("unit")]
 Set = Annotated[list[str] | None, _option("set")]
 Ignore = Annotated[list[str] | None, _option("ignore")]
 Require = Annotated[list[str] | None, _option("require")]
+Inputs = Annotated[
+    list[str] | None, typer.Option("--input", metavar="FIELD", help="Use only the inputs named.")
+]
+EveryTest = Annotated[
+    bool, typer.Option("--every-test", help="Offer post-load glucose too: a circular score.")
+]
 
 
 def read_file(path: Path) -> bytes:

@@ -26,13 +26,8 @@ def train(
     param: Annotated[
         list[str] | None, typer.Option(metavar="NAME=NUMBER", help="Such as n_hidden=20.")
     ] = None,
-    inputs: Annotated[
-        list[str] | None,
-        typer.Option("--input", metavar="FIELD", help="Use only the inputs named."),
-    ] = None,
-    every_test: Annotated[
-        bool, typer.Option("--every-test", help="Offer post-load glucose too: a circular score.")
-    ] = False,
+    inputs: table.Inputs = None,
+    every_test: table.EveryTest = False,
     recalibrate: Annotated[
         bool, typer.Option("--recalibrate", help="Keep the active network, and fit it to the site.")
     ] = False,
@@ -78,7 +73,7 @@ def train(
         from gravida.tables.training import read_cohort
 
         mapping = Mapping.of(column=column, unit=unit, set=set_, ignore=ignore, require=require)
-        cohort = read_cohort(file.read_bytes(), file.name, mapping)
+        cohort = read_cohort(table.read_file(file), file.name, mapping)
         table.print_report(cohort.report)
         with database.write() as connection:
             dataset = datasets.add(connection, COMMAND_LINE, cohort)

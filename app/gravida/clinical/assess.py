@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gravida.clinical.advice import advise
 from gravida.clinical.answer import Assessment, Evidence, Notice, Risk
-from gravida.clinical.fields import FIELDS
+from gravida.clinical.fields import EXTRA, FIELDS
 from gravida.clinical.guidelines import Guideline
 from gravida.clinical.patient import Patient
 from gravida.clinical.reading import Comparison
@@ -22,6 +22,12 @@ class Models(NamedTuple):
 
     pregnant: Version | None
     other: Version | None
+
+    @property
+    def extras(self) -> list[str]:
+        """The site's own inputs that either model takes."""
+        inputs = (name for version in self if version for name in version.model.inputs)
+        return [name for name in dict.fromkeys(inputs) if name.startswith(EXTRA)]
 
 
 def assess(patients: Sequence[Patient], models: Models, guideline: Guideline) -> list[Assessment]:

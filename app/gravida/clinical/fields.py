@@ -211,6 +211,7 @@ TABLE_FIELDS = {
     )
 }
 """What a table's column can be besides a field of the patient."""
+COLUMN_FIELDS = FIELDS | TABLE_FIELDS
 
 GLUCOSE_TIMINGS = {
     "fasting": "fasting_glucose",

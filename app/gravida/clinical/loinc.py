@@ -9,6 +9,12 @@ from gravida.clinical.units import Unit
 LAST_PERIOD = "last_menstrual_period"
 DUE_DATE = "due_date"
 USUAL_WEIGHT = "weight_before_pregnancy"
+DATES = (LAST_PERIOD, DUE_DATE)
+
+
+def measured_as(name: str) -> str:
+    """The field whose units and range hold for what a code gives."""
+    return "weight" if name == USUAL_WEIGHT else name
 
 
 class Code(NamedTuple):

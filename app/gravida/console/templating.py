@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from gravida.clinical import reading, wording
 from gravida.clinical.answer import ACTION_LABELS, FINDING_LABELS
-from gravida.clinical.fields import FIELDS, TABLE_FIELDS, label, phrase
+from gravida.clinical.fields import COLUMN_FIELDS, FIELDS, label, phrase
 from gravida.clinical.guidelines import GUIDELINES
 from gravida.console import charts
 from gravida.console.patient_form import weeks_as_text
@@ -19,7 +19,6 @@ from gravida.scoring.card import Estimate
 
 NO_FIGURE = "–"
 
-COLUMNS = FIELDS | TABLE_FIELDS
 
 _FIELD_NAME = re.compile(rf"(?<!')\b({'|'.join(n for n in FIELDS if '_' in n)}|bmi|hba1c)\b")
 _OPTIONS = {
@@ -100,7 +99,7 @@ environment.filters |= {
 environment.globals |= {
     "ACTIONS": ACTION_LABELS,
     "CRITICALLY_LOW": reading.CRITICALLY_LOW,
-    "COLUMNS": COLUMNS,
+    "COLUMNS": COLUMN_FIELDS,
     "FINDINGS": FINDING_LABELS,
     "FIELDS": FIELDS,
     "GUIDELINES": GUIDELINES,

@@ -3,10 +3,9 @@
 import hmac
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from fastapi import Depends, Request, Response
-from pydantic import TypeAdapter, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
@@ -15,10 +14,8 @@ from gravida.access.roles import require
 from gravida.console import pages
 from gravida.database import Database
 from gravida.errors import Forbidden, GravidaError, Invalid, Unauthenticated
-from gravida.web.bodies import allow_body
-from gravida.web.problems import explain_invalid
-
-T = TypeVar("T")
+from gravida.web.bodies import allow_body, file_name
+from gravida.web.problems import validated
 
 SESSION_COOKIE = "gravida_session"
 MAX_FORM_FIELDS = 5000
@@ -61,14 +58,6 @@ class Visit:
         return pages.render(self.request, template, error, **context)
 
 
-def validated(kind: type[T], given: object, *place: str) -> T:
-    try:
-        return TypeAdapter(kind).validate_python(given)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise explain_invalid({**fault, "loc": (*place, *fault["loc"])}) from None
-
-
 def token_for(secret: str) -> str:
     """What each form carries to prove that it came from a page given to this cookie's holder."""
     return digest(f"form {secret}")
@@ -84,7 +73,7 @@ async def read_form(request: Request, secret: str | None) -> Form:
         for name, value in parts.multi_items():
             if isinstance(value, UploadFile):
                 form.file = await value.read()
-                form.file_name = "".join(filter(str.isprintable, value.filename or ""))[:200]
+                form.file_name = file_name(value)
             elif "\0" in value:
                 raise Invalid("The form holds a NUL character: remove it.")
             elif value.strip():

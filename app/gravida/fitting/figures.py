@@ -35,6 +35,10 @@ class Figures:
     def threshold(self) -> float:
         return metrics.threshold_at_sensitivity(self.cohort.outcome, self.whole.model)
 
+    @cached_property
+    def _logistic_threshold(self) -> float:
+        return metrics.threshold_at_sensitivity(self.cohort.outcome, self.whole.logistic)
+
     def overall(self) -> Comparison:
         return self._compare("Every woman", self.whole)
 
@@ -66,12 +70,11 @@ class Figures:
         prevalence = self.prevalence and float(
             np.average(outcome, weights=metrics.class_weights(every, self.prevalence)[rows])
         )
-        rival = metrics.threshold_at_sensitivity(every, self.whole.logistic)
         return Comparison(
             name=name,
             inputs=[] if panel is self.whole else panel.inputs,
             model=metrics.performance(outcome, model, self.threshold, prevalence),
-            logistic=metrics.performance(outcome, logistic, rival, prevalence),
+            logistic=metrics.performance(outcome, logistic, self._logistic_threshold, prevalence),
             auc_difference=metrics.auc_difference(outcome, model, logistic),
         )
 

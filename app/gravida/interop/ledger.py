@@ -16,10 +16,10 @@ from gravida.clinical.guidelines import (
     DIABETES,
     Cut,
 )
-from gravida.clinical.loinc import DUE_DATE, LAST_PERIOD, LOINC, USUAL_WEIGHT
+from gravida.clinical.loinc import DATES, LOINC, USUAL_WEIGHT, measured_as
 from gravida.clinical.patient import check_value
 from gravida.errors import Invalid
-from gravida.interop.observed import Condition, Observed
+from gravida.interop.observed import CORRECTIONS, STANDING, Condition, Observed
 
 YEAR = 365
 MAX_AGE_DAYS: dict[str, float] = {
@@ -39,9 +39,7 @@ MAX_LISTED = 20
 ALERTS = ("critical_not_used", "diabetes_range_not_used")
 """The notices that someone must see, whatever the finding is."""
 
-_USABLE = ("final", "amended", "corrected")
 _WITHDRAWN = ("cancelled", "entered-in-error")
-_DATES = (LAST_PERIOD, DUE_DATE)
 _EPOCH_UTC = datetime(1, 1, 1, tzinfo=UTC)
 _EPOCH = _EPOCH_UTC.replace(tzinfo=None)
 _DAY = timedelta(days=1)
@@ -71,7 +69,7 @@ class Row:
     def amount(self) -> float:
         """The checked value in its field's default unit."""
         if isinstance(self.given, dict):
-            unit = FIELDS[_measured_as(self.field)].unit(self.given["unit"])
+            unit = FIELDS[measured_as(self.field)].unit(self.given["unit"])
             return unit.to_default(self.given["value"])
         return float(self.given)
 
@@ -118,7 +116,7 @@ class Ledger:
         self._looks_back = as_of is not None
         # A sender to the east may already be in tomorrow.
         self.last_day = (as_of or now + timedelta(hours=14)).toordinal()
-        self._statuses = (*_USABLE, "preliminary") if preliminary else _USABLE
+        self._statuses = (*STANDING, "preliminary") if preliminary else STANDING
         self.notices: list[Notice] = []
         self.used: dict[str, Row] = {}
         self.dropped: list[tuple[Row, str, str]] = []
@@ -244,19 +242,15 @@ class Ledger:
         return {"code": f"dropped_{reason}", "text": f"{row.in_words()} was not used: {why}."}
 
 
-def _measured_as(field: str) -> str:
-    return "weight" if field == USUAL_WEIGHT else field
-
-
 def _as_given(seen: Observed) -> Any:
     value = seen.value
     if seen.problem or value is None:
         raise Invalid(seen.problem or "it has no value", reason="unreadable")
-    if seen.field in _DATES:
+    if seen.field in DATES:
         if not isinstance(value, date):
             raise Invalid("its value is not a date", reason="unreadable")
         return value
-    field = FIELDS[_measured_as(seen.field)]
+    field = FIELDS[measured_as(seen.field)]
     given: Any = value
     if field.units:
         unit = field.find_unit(seen.unit or "")
@@ -289,20 +283,20 @@ def _as_given(seen: Observed) -> Any:
 
 def _correction(row: Row) -> float:
     """Greater for a later correction, and least for a value that is none."""
-    if row.seen.status not in _USABLE[1:]:
+    if row.seen.status not in CORRECTIONS:
         return -inf
     return _moment(row.seen.issued) if row.seen.issued else 0
 
 
 def _precedence(row: Row) -> tuple[float, bool, bool, float]:
     """Among values of one time: a correction, a critical value, a final one, then the highest."""
-    size = 0 if row.field in _DATES else row.amount
-    return _correction(row), row.is_critical(), row.seen.status in _USABLE, size
+    size = 0 if row.field in DATES else row.amount
+    return _correction(row), row.is_critical(), row.seen.status in STANDING, size
 
 
 def _agree(one: Row, other: Row) -> bool:
     """Whether two values are one result, as when it is reported in both units."""
-    if one.field in _DATES or one.seen.unit == other.seen.unit:
+    if one.field in DATES or one.seen.unit == other.seen.unit:
         return one.seen.value == other.seen.value
     return abs(one.amount - other.amount) <= 0.02 * other.amount
 

@@ -4,6 +4,10 @@ from collections.abc import Sequence
 from datetime import date, datetime
 from typing import Literal, NamedTuple
 
+CORRECTIONS = ("amended", "corrected")
+STANDING = ("final", *CORRECTIONS)
+"""The statuses of a result that its laboratory stands by."""
+
 ConditionKind = Literal[
     "pregnancy", "gdm", "prior_gdm", "known_diabetes", "family_history", "bariatric_surgery"
 ]

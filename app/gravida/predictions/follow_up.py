@@ -18,7 +18,8 @@ from gravida.clinical.guidelines import ADA_BANDS, GUIDELINES
 from gravida.clinical.patient import parse_patient
 from gravida.database import Database, now
 from gravida.predictions.ids import first_id_at
-from gravida.predictions.tables import outcomes, predictions
+from gravida.predictions.log import OUTCOME
+from gravida.predictions.tables import predictions
 from gravida.web.bodies import Body, Db, Name
 
 TESTS = ("ogtt", "confirm")
@@ -88,9 +89,7 @@ def _advice(connection: sa.Connection, before: str) -> Iterator[tuple[Row, Seque
     c = predictions.c
     query = sa.select(c.id, c.patient_id, c.created_at).where(_ADVISES_TEST, c.id < before)
     rows = iter(connection.execute(query.order_by(c.id.desc()).limit(MOST_EXAMINED + 1)).all())
-    # Given a join, PostgreSQL reads every outcome for each chunk.
-    outcome = sa.select(outcomes.c.outcome).where(outcomes.c.prediction_id == c.id).label("outcome")
-    answers = sa.select(c.id, c.patient_id, c.guideline, c.finding, c.action, c.inputs, outcome)
+    answers = sa.select(c.id, c.patient_id, c.guideline, c.finding, c.action, c.inputs, OUTCOME)
     answers = answers.order_by(c.patient_id, c.id)
     while chunk := list(islice(rows, CHUNK)):
         theirs = answers.where(c.patient_id.in_({row.patient_id for row in chunk}), c.live)

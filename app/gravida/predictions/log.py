@@ -30,7 +30,10 @@ OUTCOME = (
     .scalar_subquery()
     .label("outcome")
 )
-"""A prediction's outcome, or null. With a join instead, SQLite sorts every match to find a page."""
+"""A prediction's outcome, or null.
+
+With a join instead, SQLite sorts every match to find a page, and PostgreSQL reads every outcome.
+"""
 
 
 class Logged(Answer):

@@ -3,7 +3,6 @@
 from typing import Annotated, Any, NamedTuple
 
 from fastapi import Depends, Request, Response
-from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
 
 from gravida.access.keys import Caller, Role
@@ -21,7 +20,7 @@ from gravida.predictions.schema import EXAMPLES
 from gravida.registry.store import ModelName, VersionNumber
 from gravida.tables.mapping import OPTIONS
 from gravida.web.bodies import Body, parse_json
-from gravida.web.problems import explain_invalid
+from gravida.web.problems import validated
 
 JSON = "application/json"
 CSV = "text/csv"
@@ -54,10 +53,7 @@ class Asking(NamedTuple):
 async def _asking(request: Request, caller: Caller, source: str, query: dict[str, str]) -> Asking:
     if not query:
         return Asking(Origin(caller, source))
-    try:
-        options = Options.model_validate(query)
-    except ValidationError as error:
-        raise explain_invalid(error.errors()[0]) from None
+    options = validated(Options, query)
     predictor: Predictor = request.app.state.predictor
     guideline = predictor.guideline(options.guideline)
     if options.model is None and options.version is None:

@@ -29,6 +29,7 @@ _COLOURS = {
     "logistic": "#222222",
     BOOSTED: "#888888",
 }
+_MEASURES = {"accuracy": "Accuracy", "auc": "AUC"}
 _GUIDE: dict[str, Any] = {"color": "#999999", "linewidth": 0.8, "linestyle": ":"}
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
@@ -90,9 +91,7 @@ def _differences(rows: list[Row]) -> Figure:
 def _boxes(rows: list[Row]) -> Figure:
     names = _methods(rows)
     figure, panels = _figure(2, 0.9 + 0.24 * len(names), sharey=True)
-    for axes, (measure, text) in zip(
-        panels, (("accuracy", "Accuracy"), ("auc", "AUC")), strict=True
-    ):
+    for axes, (measure, text) in zip(panels, _MEASURES.items(), strict=True):
         drawn = axes.boxplot(
             [_column(rows, name, measure) for name in names],
             positions=range(len(names)),
@@ -185,9 +184,7 @@ def _sweep(rows: list[Row]) -> Figure:
 def _subsets(rows: list[Row]) -> Figure:
     figure, panels = _figure(2, 2.6)
     kinds = {"selecting_": ("The paper's test rows", "--"), "": ("Untouched rows", "-")}
-    for axes, (measure, text) in zip(
-        panels, (("accuracy", "Accuracy"), ("auc", "AUC")), strict=True
-    ):
+    for axes, (measure, text) in zip(panels, _MEASURES.items(), strict=True):
         for prefix, (label, line) in kinds.items():
             if prefix + measure in rows[0]:
                 points = [[row[column] for row in rows] for column in ("size", prefix + measure)]
@@ -205,9 +202,7 @@ def _splits(rows: list[Row]) -> Figure:
     splits = [split for split in SPLITS if any(row["split"] == split for row in rows)]
     names = _methods(rows)
     figure, panels = _figure(2, 2.9)
-    for axes, (measure, text) in zip(
-        panels, (("accuracy", "Accuracy"), ("auc", "AUC")), strict=True
-    ):
+    for axes, (measure, text) in zip(panels, _MEASURES.items(), strict=True):
         for i, name in enumerate(names):
             axes.errorbar(
                 [at + 0.14 * (i - (len(names) - 1) / 2) for at in range(len(splits))],

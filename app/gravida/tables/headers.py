@@ -5,10 +5,9 @@ import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
-from gravida.clinical.fields import FIELDS, GLUCOSE, TABLE_FIELDS, Field
+from gravida.clinical.fields import COLUMN_FIELDS, FIELDS, GLUCOSE, TABLE_FIELDS, Field
 from gravida.clinical.units import Unit
 
-COLUMN_FIELDS = FIELDS | TABLE_FIELDS
 LONGEST_HEADER = 200
 
 

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from gravida.clinical.fields import EXTRA, GLUCOSE, POST_LOAD, Field
+from gravida.clinical.fields import COLUMN_FIELDS, EXTRA, GLUCOSE, POST_LOAD, Field
 from gravida.errors import Invalid
 from gravida.tables import pima
 from gravida.tables.cells import Reader, Unusable, parse_codes, tidy
 from gravida.tables.column import Column
 from gravida.tables.headers import (
-    COLUMN_FIELDS,
     LONGEST_HEADER,
     load_in,
     recognise,

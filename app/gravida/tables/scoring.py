@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from gravida.clinical.assess import Models
-from gravida.clinical.fields import EXTRA, GLUCOSE
+from gravida.clinical.fields import GLUCOSE
 from gravida.clinical.guidelines import GUIDELINES
 from gravida.clinical.patient import Patient, patient_or_error
 from gravida.clinical.situation import situation_of
@@ -80,9 +80,7 @@ def preview(data: bytes, mapping: Mapping, models: Models, max_rows: int = MAX_R
 
 
 def _open(data: bytes, mapping: Mapping, models: Models, max_rows: int) -> PatientTable:
-    inputs = (name for version in models if version for name in version.model.inputs)
-    extras = [name for name in dict.fromkeys(inputs) if name.startswith(EXTRA)]
-    return PatientTable(data, mapping, training=False, max_rows=max_rows, extras=extras)
+    return PatientTable(data, mapping, training=False, max_rows=max_rows, extras=models.extras)
 
 
 def _refusal(problems: list[Problem]) -> Invalid:

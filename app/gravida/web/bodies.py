@@ -58,11 +58,15 @@ async def read_upload(request: Request, limit: int) -> tuple[bytes, str]:
     async with request.form(max_files=1) as form:
         for value in form.values():
             if isinstance(value, UploadFile):
-                name = "".join(filter(str.isprintable, value.filename or ""))[:200]
-                return await value.read(), name or "upload"
+                return await value.read(), file_name(value) or "upload"
     raise Invalid(
         "The form has no file: attach one, as with curl -F file=@table.csv.", field="file"
     )
+
+
+def file_name(upload: UploadFile) -> str:
+    """The name that a sender gave its file, fit to store and to show."""
+    return "".join(filter(str.isprintable, upload.filename or ""))[:200]
 
 
 def parse_json(body: bytes) -> Any:

@@ -3,20 +3,24 @@
 import logging
 import traceback
 from collections.abc import Callable, Mapping
+from functools import cache
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from starlette.exceptions import HTTPException
 
 from gravida.errors import GravidaError, Invalid, Malformed, Unavailable
 
 MEDIA_TYPE = "application/problem+json"
 
+T = TypeVar("T")
+
 logger = logging.getLogger("gravida")
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 Renderer = Callable[[Request, GravidaError], Response | None]
 """Gives an error its protocol's form, or None if the request is not that protocol's."""
@@ -72,7 +76,7 @@ def _as_known(error: Exception) -> GravidaError:
     if isinstance(error, GravidaError):
         return error
     if isinstance(error, RequestValidationError):
-        return explain_invalid(error.errors()[0])
+        return _explain(error.errors()[0])
     if not isinstance(error, HTTPException):
         known = GravidaError("A fault in Gravida stopped this request. The server's log has more.")
         known.status = 500
@@ -84,7 +88,17 @@ def _as_known(error: Exception) -> GravidaError:
     return known
 
 
-def explain_invalid(fault: Mapping[str, Any]) -> GravidaError:
+def validated(kind: type[T], given: object, *place: str) -> T:
+    """`given` as a `kind`, or its first fault in words. `place` names where it was found."""
+    try:
+        checked: T = _adapter(kind).validate_python(given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise _explain({**fault, "loc": (*place, *fault["loc"])}) from None
+    return checked
+
+
+def _explain(fault: Mapping[str, Any]) -> GravidaError:
     """One of pydantic's errors in words, without the value that caused it."""
     if fault["type"] == "json_invalid":
         return Malformed(f"The body is not valid JSON: {fault['ctx']['error']}.")

@@ -25,14 +25,14 @@ def _form(visit: Visit, typed: Mapping[str, str], faults: Sequence[GravidaError]
     guideline = visit.state.predictor.guideline()
     remembered = dict(parse_qsl(visit.request.cookies.get(UNITS_COOKIE, "")))
     usual = patient_form.usual_switches(guideline) | patient_form.switches_in(remembered)
-    inputs = (name for one in visit.state.shelf.usual.models if one for name in one.model.inputs)
+    extras = {*visit.state.shelf.usual.models.extras, *(n for n in typed if n.startswith(EXTRA))}
     return visit.page(
         "assess",
         faults[0] if faults else None,
         errors={fault.field: str(fault) for fault in faults},
         typed=usual | {"guideline": guideline.name, **typed},
         switches=patient_form.SWITCHES,
-        extras=sorted({name for name in (*inputs, *typed) if name.startswith(EXTRA)}),
+        extras=sorted(extras),
     )
 
 

@@ -6,13 +6,14 @@ from fastapi import APIRouter, Path, Response
 from starlette.concurrency import run_in_threadpool
 
 from gravida.console import pages
-from gravida.console.visits import AsAdmin, Visit, validated
+from gravida.console.visits import AsAdmin, Visit
 from gravida.errors import GravidaError, Invalid
 from gravida.interop.hl7 import archive, outbox, senders
 from gravida.interop.hl7.profile import MAPPABLE, Code, CodeMapping, Profile
 from gravida.interop.hl7.routes import NewSender
 from gravida.interop.hl7.wire import CHARSETS
 from gravida.web.bodies import Name
+from gravida.web.problems import validated
 
 PAGE = 25
 BOXES = ("destination", "usual_load", "pregnant", "guideline", "charset", "patient_authority")

@@ -5,13 +5,14 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from gravida.console import pages
-from gravida.console.visits import AsAdmin, AsClinician, Visit, validated
+from gravida.console.visits import AsAdmin, AsClinician, Visit
 from gravida.datasets import store as datasets
 from gravida.errors import Conflict, GravidaError, Invalid
 from gravida.governance import gate, promotion, replay
 from gravida.registry import store
 from gravida.registry.store import ModelName, VersionNumber
 from gravida.web.bodies import Name, Reason
+from gravida.web.problems import validated
 
 REPLAYED = replay.Window(limit=1000)
 """Enough to see a pattern at once. The API replays more."""

@@ -5,11 +5,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from gravida.console.visits import AsAdmin, validated
+from gravida.console.visits import AsAdmin
 from gravida.database import now
 from gravida.monitoring.report import Period, report
 from gravida.registry import store
 from gravida.registry.shelf import PREGNANT_MODEL
+from gravida.web.problems import validated
 
 router = APIRouter()
 

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from gravida.console import mapping_form, pages, patient_form
-from gravida.console.visits import AdminUploading, AsAdmin, Visit, validated
+from gravida.console.visits import AdminUploading, AsAdmin, Visit
 from gravida.datasets import store as datasets
 from gravida.errors import GravidaError, Invalid
 from gravida.fitting.recipe import Recipe
@@ -14,6 +14,7 @@ from gravida.registry.shelf import OTHER_MODEL, PREGNANT_MODEL
 from gravida.scoring.algorithms import SERVABLE, Params
 from gravida.tables.report import Report
 from gravida.training import jobs
+from gravida.web.problems import validated
 
 LOGGED = "outcomes"
 """Stands in for a dataset's id, to train from the log."""

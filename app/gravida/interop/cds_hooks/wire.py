@@ -10,14 +10,13 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    ValidationError,
 )
 from pydantic.alias_generators import to_camel
 
-from gravida.errors import Malformed
+from gravida.errors import Invalid, Malformed
 from gravida.predictions.log import Instant
 from gravida.web.bodies import Name
-from gravida.web.problems import explain_invalid
+from gravida.web.problems import validated
 
 MAX_FEEDBACK = 1000
 MAX_COMMENT = 2000
@@ -95,7 +94,6 @@ def parse(model: type[T], body: object) -> T:
     if not isinstance(body, dict):
         raise Malformed("The body must be a JSON object.")
     try:
-        return model.model_validate(body)
-    except ValidationError as error:
-        fault = explain_invalid(error.errors()[0])
+        return validated(model, body)
+    except Invalid as fault:
         raise Malformed(str(fault), field=fault.field) from None

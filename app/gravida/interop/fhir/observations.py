@@ -142,7 +142,7 @@ def _value(holder: Json, field: str) -> Value:
         answers = [*map(loinc.PREGNANCY_ANSWERS.get, e.codes(holder, "valueCodeableConcept"))]
         answers.append(holder.get("valueBoolean"))
         return Value(next((answer for answer in answers if isinstance(answer, bool)), None))
-    if field in (loinc.LAST_PERIOD, loinc.DUE_DATE):
+    if field in loinc.DATES:
         written = e.text(holder, "valueDateTime") or e.text(holder, "valueDate")
         return Value(None if not written or e.is_partial(written) else e.day(written))
     if quantity := e.part(holder, "valueQuantity"):

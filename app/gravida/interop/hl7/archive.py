@@ -14,7 +14,7 @@ from gravida.governance.holders import Holder, delete_batch, rows_of
 from gravida.interop.hl7.paging import Page, page_of
 from gravida.interop.hl7.senders import profile_of
 from gravida.interop.hl7.tables import LOCK, messages, orders, outbox, subjects
-from gravida.interop.hl7.wire import CHARSETS, Message, lines
+from gravida.interop.hl7.wire import Message, lines
 from gravida.predictions.ids import first_id_at
 
 
@@ -64,7 +64,7 @@ def text(database: Database, caller: Actor, id: str) -> str:
             raise NotFound(f"There is no message {id[:40]!r}.")
         charset = profile_of(connection, row.sender_id).charset
         trail.record(connection, caller, "hl7.message.read", id)
-    encoding = CHARSETS[charset] if charset else Message(row.raw).encoding
+    encoding = Message(row.raw).encoding_under(charset)
     return b"\n".join([*lines(row.raw), b""]).decode(encoding, "replace")
 
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from gravida.clinical import loinc
 from gravida.clinical.fields import FIELDS
 from gravida.clinical.patient import weeks_from_text
-from gravida.interop.hl7.profile import DATES, FRACTION, IGNORE, Profile, is_unit_of, measure_of
+from gravida.interop.hl7.profile import FRACTION, IGNORE, Profile, is_unit_of, measure_of
 from gravida.interop.hl7.wire import MAX_FIELD, Segment, echo, part, read_time
 
 MAX_NAME = 200
@@ -109,7 +109,7 @@ def read_value(obx: Segment, name: str, unit: str) -> tuple[float | date | None,
     text = obx.text(5)
     if "~" in obx[5].rstrip("~"):
         return None, None, unit
-    if name in DATES:
+    if name in loinc.DATES:
         day = read_time(text) if len(text) >= 8 else None
         return day and day.date(), None, unit
     if name in FIELDS and FIELDS[name].kind == "flag":

@@ -26,7 +26,7 @@ from gravida.interop.hl7.outgoing import write_oru
 from gravida.interop.hl7.profile import Profile
 from gravida.interop.hl7.results import Oru, digest
 from gravida.interop.hl7.tables import LOCK, messages, subjects
-from gravida.interop.hl7.wire import CHARSETS, Message, Refusal, lines
+from gravida.interop.hl7.wire import Message, Refusal, lines
 from gravida.predictions.ids import new_ids
 from gravida.predictions.predictor import Predictor
 from gravida.web.problems import log_fault
@@ -128,7 +128,7 @@ class Intake:
             sender_id, message = name[0], one.message
             codebook = self._codebooks[sender_id] if sender_id in known else _DEFAULTS
             profile = codebook.profile
-            encoding = CHARSETS[profile.charset] if profile.charset else message.encoding
+            encoding = message.encoding_under(profile.charset)
             receipt = Receipt(message.header, None, encoding, profile.acknowledgement == "original")
             receipts.append(receipt)
             try:

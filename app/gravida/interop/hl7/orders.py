@@ -11,14 +11,13 @@ from gravida.clinical.guidelines import Guideline
 from gravida.clinical.patient import Patient
 from gravida.interop.hl7.profile import Profile
 from gravida.interop.hl7.results import Heading, Report, Result
-from gravida.interop.observed import Defaults, Person
+from gravida.interop.observed import CORRECTIONS, STANDING, Defaults, Person
 from gravida.interop.selection import select
 
 MAX_BORROWERS = 50
 
 _OF_ONE_ORDER = (*RESULTS, "ogtt_load", "insulin_2h")
-_AMENDING = ("corrected", "amended", "entered-in-error", "cancelled")
-_STANDING = ("final", "corrected", "amended")
+_AMENDING = (*CORRECTIONS, "entered-in-error", "cancelled")
 _PENDING = ("preliminary", "registered", "unknown")
 
 
@@ -104,7 +103,7 @@ class Order:
                 self.slots[place] = old.with_status("final", new.stamp)
         elif _is_out_of_date(new, old):
             return False
-        elif new.status not in _PENDING or old.status not in _STANDING:
+        elif new.status not in _PENDING or old.status not in STANDING:
             self.slots[place] = new
         return True
 
@@ -128,7 +127,7 @@ class Order:
         tests = [one for one in observed if one.field in RESULTS]
         if not tests:
             return None
-        standing = [one for one in tests if one.status in (*_STANDING, "preliminary")] or tests
+        standing = [one for one in tests if one.status in (*STANDING, "preliminary")] or tests
         day = max((one.time.date() for one in standing if one.time), default=self.day)
         defaults = Defaults(profile.usual_load, profile.pregnant, profile.accept_preliminary)
         patient = select(self.person, observed, day, defaults, guideline)
@@ -145,7 +144,7 @@ def _is_out_of_date(new: Slot, old: Slot) -> bool:
     """Messages overtake each other, and clocks go back: a correction outranks what it corrects."""
     if new.status in _AMENDING and old.status not in _AMENDING:
         return new.stamp < old.stamp and new.stamp.message_id < old.stamp.message_id
-    if new.status == "final" and old.status in ("corrected", "amended"):
+    if new.status == "final" and old.status in CORRECTIONS:
         return new.stamp.sent <= old.stamp.sent
     return new.stamp < old.stamp and (old.status not in _PENDING or new.status in _PENDING)
 

@@ -8,14 +8,13 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 from gravida.clinical.fields import FIELDS
 from gravida.clinical.fields import Field as PatientField
 from gravida.clinical.guidelines import GUIDELINES
-from gravida.clinical.loinc import DUE_DATE, LAST_PERIOD, USUAL_WEIGHT
+from gravida.clinical.loinc import DATES, USUAL_WEIGHT, measured_as
 from gravida.interop.hl7.wire import CHARSETS
 from gravida.web.bodies import Body, Name
 
 IGNORE = "ignore"
 FRACTION = "fraction"
 """The unit of an HbA1c that is sent as 0.065 for 6.5%."""
-DATES = (LAST_PERIOD, DUE_DATE)
 MAPPABLE = (
     *(name for name, field in FIELDS.items() if field.kind not in ("text", "choice")),
     *DATES,
@@ -32,7 +31,7 @@ Load = Literal[50, 75, 100]
 
 def measure_of(name: str) -> PatientField | None:
     """The field whose units a mapped value is in, if it has any."""
-    field = FIELDS.get("weight" if name == USUAL_WEIGHT else name)
+    field = FIELDS.get(measured_as(name))
     return field if field and field.units else None
 
 

@@ -19,7 +19,7 @@ from gravida.database import Database, lock, now
 from gravida.errors import Conflict, Invalid, NotFound
 from gravida.interop.hl7 import outbox, tables
 from gravida.interop.hl7.outgoing import Bulletin, has_alert
-from gravida.interop.hl7.paging import Page, count, number_in, page_of
+from gravida.interop.hl7.paging import Page, number_in, page_of
 from gravida.interop.hl7.results import Heading
 from gravida.interop.hl7.senders import name_of, profile_of
 from gravida.interop.hl7.tables import LOCK, orders, readings, senders
@@ -143,11 +143,6 @@ def awaiting(
         with database.write() as connection:
             trail.record(connection, caller, "hl7.readings.listed", f"{len(ids)} readings", ids=ids)
     return page_of(rows, limit, _described, lambda row: f"{row.urgency}_{row.id}")
-
-
-def count_awaiting(database: Database) -> int:
-    with database.read() as connection:
-        return count(connection, readings, readings.c.status == "preliminary")
 
 
 def approve(database: Database, caller: Actor, id: str) -> Reading:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, Literal
 
 import sqlalchemy as sa
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from gravida.audit import trail
 from gravida.audit.trail import Actor
@@ -19,7 +19,7 @@ from gravida.interop.hl7.paging import Page, count, number_in, page_of
 from gravida.interop.hl7.profile import CodeMapping, Profile
 from gravida.interop.hl7.results import digest
 from gravida.interop.hl7.tables import LOCK, messages, outbox, senders
-from gravida.web.problems import explain_invalid
+from gravida.web.problems import validated
 
 _unmapped = tables.unmapped
 
@@ -128,10 +128,7 @@ def map_code(
 
     def edit(old: Profile) -> Profile:
         codes = {key: value for key, value in (old.codes | {code: mapping}).items() if value}
-        try:
-            return Profile.model_validate(dict(old) | {"codes": codes})
-        except ValidationError as error:
-            raise explain_invalid(error.errors()[0]) from None
+        return validated(Profile, dict(old) | {"codes": codes})
 
     with database.write() as connection:
         return _change(connection, caller, id, edit)

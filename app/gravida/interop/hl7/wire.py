@@ -170,12 +170,16 @@ class Message:
         if not first.isascii():
             self.header = Segment(self._text(first, self.encoding))
 
+    def encoding_under(self, charset: str | None) -> str:
+        """A sender's `charset` overrules the one that MSH-18 declares."""
+        return CHARSETS[charset] if charset else self.encoding
+
     def segments(self, charset: str | None = None) -> list[str]:
-        """Every segment after the header. `charset` overrules the one that MSH-18 declares."""
+        """Every segment after the header."""
         found = lines(self.raw)
         if len(found) > MAX_SEGMENTS or self.raw.count(b"\r") >= 2 * MAX_SEGMENTS:
             raise Refusal(207, f"The message is over the limit of {MAX_SEGMENTS} segments.")
-        text = self._text(b"\r".join(found), CHARSETS[charset] if charset else self.encoding)
+        text = self._text(b"\r".join(found), self.encoding_under(charset))
         if "\n" in text and re.search(r"\n(?:PID|ORC|OBR|OBX)\|", text):
             raise Refusal(100, "Some segments end in CR and some in LF: end each in CR.")
         return text.split("\r")[1:]
