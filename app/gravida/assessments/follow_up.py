@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from typing import Annotated, Any
 
 import sqlalchemy as sa
@@ -20,6 +20,7 @@ from gravida.platform.bodies import Body, Name
 from gravida.platform.clock import Clock
 from gravida.platform.database import Database
 from gravida.platform.ids import first_id_at
+from gravida.platform.prepared import KEYS, PreparedQuery
 from gravida.platform.services import Db
 from gravida.records import store
 from gravida.records.routes import Keeper
@@ -105,14 +106,17 @@ def _advice(connection: sa.Connection, before: str) -> Sequence[Row]:
     return connection.execute(query.limit(MOST_EXAMINED + 1)).all()
 
 
+@lru_cache(maxsize=1)
+def _first_due(today: date) -> PreparedQuery:
+    query = sa.select(tasks.c.record_id, sa.func.min(tasks.c.due_from)).where(
+        tasks.c.record_id.in_(KEYS), tasks.c.kind.in_(TEST_KINDS), has_fallen_due(today)
+    )
+    return PreparedQuery(query.group_by(tasks.c.record_id))
+
+
 def _due_since(connection: sa.Connection, record_ids: set[str], clock: Clock) -> dict[str, str]:
     """For each record with a test that is due, the first id that advice about it can have."""
-    query = sa.select(tasks.c.record_id, sa.func.min(tasks.c.due_from)).where(
-        tasks.c.record_id.in_(sa.bindparam("keys", expanding=True)),
-        tasks.c.kind.in_(TEST_KINDS),
-        has_fallen_due(clock.today()),
-    )
-    found = store.rows_for(connection, query.group_by(tasks.c.record_id), record_ids)
+    found = _first_due(clock.today()).rows_for(connection, record_ids)
     return {id: first_id_at(clock.start_of(date.fromordinal(max(day, 2)))) for id, day in found}
 
 

@@ -19,6 +19,7 @@ from gravida.platform.database import Database, now, upsert
 from gravida.platform.errors import NotFound
 from gravida.platform.ids import first_id_at
 from gravida.platform.paging import Page, PageQuery, read_page
+from gravida.platform.prepared import KEYS, PreparedQuery
 from gravida.records import store
 from gravida.records.erasure import all_of_her
 from gravida.records.merging import are_alike
@@ -57,12 +58,14 @@ _IS_HELD = sa.exists().where(
     submissions.c.id == predictions.c.submission_id, submissions.c.conflict_id.is_not(None)
 )
 """An identity conflict keeps the answer out of its record: it may be someone else's."""
-_WITHDRAWALS = sa.select(
-    *withdrawals.c["prediction_id", "withdrawn_at", "withdrawn_by", "reason"]
-).where(withdrawals.c.prediction_id.in_(sa.bindparam("keys", expanding=True)))
+_WITHDRAWALS = PreparedQuery(
+    sa.select(*withdrawals.c["prediction_id", "withdrawn_at", "withdrawn_by", "reason"]).where(
+        withdrawals.c.prediction_id.in_(KEYS)
+    )
+)
 
-_VOID = sa.select(submissions.c.id).where(
-    submissions.c.id.in_(sa.bindparam("keys", expanding=True)), submissions.c.void.is_not(None)
+_VOID = PreparedQuery(
+    sa.select(submissions.c.id).where(submissions.c.id.in_(KEYS), submissions.c.void.is_not(None))
 )
 
 
@@ -153,7 +156,7 @@ def as_logged(
     connection: sa.Connection, rows: Sequence[sa.Row[*tuple[Any, ...]]], whole: bool = True
 ) -> list[Logged]:
     """Without `whole`, they tell nothing that comes from what others sent about her."""
-    found = store.rows_for(connection, _WITHDRAWALS, [row.id for row in rows if not row.live])
+    found = _WITHDRAWALS.rows_for(connection, [row.id for row in rows if not row.live])
     withdrawn = {
         id: Withdrawn(withdrawn_at=at, withdrawn_by=by, reason=why) for id, at, by, why in found
     }
@@ -162,7 +165,7 @@ def as_logged(
         # What others send can replace a laboratory's reading, so `live` goes by its own results.
         filed = [(row, one) for row, one in zip(rows, answers, strict=True) if row.submission_id]
         keys = [row.submission_id for row, _ in filed]
-        void = {id for (id,) in store.rows_for(connection, _VOID, keys)}
+        void = {id for (id,) in _VOID.rows_for(connection, keys)}
         for row, answer in filed:
             answer["live"] = row.submission_id not in void and row.id not in withdrawn
     return answers

@@ -19,6 +19,7 @@ from gravida.clinical.labels import WITHIN_DAYS, Labels, Target, may_have_label
 from gravida.clinical.pregnancy import Pregnancy
 from gravida.platform.database import Database, insert_many, stored_moment
 from gravida.platform.errors import NotFound
+from gravida.platform.prepared import KEYS, PreparedQuery
 from gravida.records import store
 from gravida.records.keeper import RecordKeeper
 from gravida.records.record import Record
@@ -31,11 +32,11 @@ Targets = Callable[[sa.Connection, str, int, str], Target | None]
 """What a model, version and guideline predict. The registry knows, and stands above the log."""
 
 _c = predictions.c
-_in_homes = _c.record_id.in_(sa.bindparam("keys", expanding=True)) & _c.record_id.is_not(None)
-_WITH_OUTCOMES = (
+_in_homes = _c.record_id.in_(KEYS) & _c.record_id.is_not(None)
+_WITH_OUTCOMES = PreparedQuery(
     sa.select(_c.record_id).join_from(predictions, outcomes).where(_in_homes).distinct()
 )
-_ANSWERS = (
+_ANSWERS = PreparedQuery(
     sa.select(
         *_c["id", "record_id", "submission_id", "live", "model", "version", "guideline"],
         *(_c.probability, *PATIENT, _c.provenance, log.SUPERSEDED),
@@ -108,11 +109,11 @@ class Outcomes:
         labelled = {one.record for one in changed if may_have_label(one.timeline)}
         unlabelled = {one.record for one in changed if not one.record.is_new} - labelled
         others = [home for home, one in holders.items() if one.record in unlabelled]
-        for (home,) in store.rows_for(connection, _WITH_OUTCOMES, others):
+        for (home,) in _WITH_OUTCOMES.rows_for(connection, others):
             labelled.add(holders[home].record)
         answers: dict[Record, list[Any]] = defaultdict(list)
         homes = [home for home, one in holders.items() if one.record in labelled]
-        for row in store.rows_for(connection, _ANSWERS, homes):
+        for row in _ANSWERS.rows_for(connection, homes):
             answers[holders[row[1]].record].append(row)
 
         forecasts: dict[Pregnancy, Forecast] = {}

@@ -205,7 +205,7 @@ def _transaction(connection: sa.Connection) -> Iterator[list[Callable[[], object
     info[_AFTER_COMMIT] = callbacks
     try:
         if connection.dialect.name == "sqlite":
-            _driver(connection).execute("BEGIN IMMEDIATE")
+            driver_of(connection).execute("BEGIN IMMEDIATE")
         yield callbacks
         connection.commit()
     finally:
@@ -301,7 +301,7 @@ def insert_many(
         for start in range(0, len(rows), 100):
             chunk = rows[start : start + 100]
             statement = f"INSERT INTO {target} VALUES {','.join([marks] * len(chunk))}"
-            _driver(connection).execute(statement, tuple(chain.from_iterable(chunk)))
+            driver_of(connection).execute(statement, tuple(chain.from_iterable(chunk)))
     else:
         copy_rows(connection, table, rows, columns)
 
@@ -314,12 +314,12 @@ def copy_rows(
 ) -> None:
     """Stream rows into PostgreSQL, as one statement."""
     statement = f"COPY {_insert_target(table, tuple(columns))} FROM STDIN"
-    with _driver(connection).cursor() as cursor, cursor.copy(statement) as copy:
+    with driver_of(connection).cursor() as cursor, cursor.copy(statement) as copy:
         for row in rows:
             copy.write_row(row)
 
 
-def _driver(connection: sa.Connection) -> Any:
+def driver_of(connection: sa.Connection) -> Any:
     """The driver's own connection, in this one's transaction. It saves SQLAlchemy's overhead."""
     if not connection.in_transaction():
         connection.begin()

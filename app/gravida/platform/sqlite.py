@@ -249,7 +249,8 @@ def _engine(url: sa.URL, wait_seconds: float, *pragmas: str) -> sa.Engine:
         hide_parameters=True,
         max_overflow=-1,
         pool_use_lifo=True,  # The connection that was used last has the warmest page cache.
-        connect_args={"timeout": wait_seconds, "isolation_level": None},
+        # An insert or a query is another statement for each number of rows or keys.
+        connect_args={"timeout": wait_seconds, "isolation_level": None, "cached_statements": 512},
     )
 
     @sa.event.listens_for(engine, "connect")

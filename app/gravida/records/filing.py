@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from gravida.clinical.submission import Submission
 from gravida.platform.database import insert_many, lock, upsert
 from gravida.platform.ids import new_ids
+from gravida.platform.prepared import KEYS, PreparedQuery
 from gravida.records import sender_view, store, tables
 from gravida.records.encoding import decode, digest, digest_of, encode
 from gravida.records.identity import (
@@ -30,14 +31,17 @@ Void = Literal["withdrawn", "superseded"]
 _IDS_AT_A_TIME = 64
 _MAX_LINKED = 20
 """A made-up number can be in conflict with any number of records. Only this many are read."""
-_keys: Any = sa.bindparam("keys", expanding=True)
-_PAIRS = sa.select(*conflicts.c["record_id", "other_record_id"]).where(
-    conflicts.c.record_id.in_(_keys) | conflicts.c.other_record_id.in_(_keys)
+_PAIRS = PreparedQuery(
+    sa.select(*conflicts.c["record_id", "other_record_id"]).where(
+        conflicts.c.record_id.in_(KEYS) | conflicts.c.other_record_id.in_(KEYS)
+    )
 )
-_OF_SUBJECTS = sa.select(submissions.c.record_id).where(
-    submissions.c.subject.in_(_keys),
-    submissions.c.subject.is_not(None),
-    submissions.c.void.is_(None),
+_OF_SUBJECTS = PreparedQuery(
+    sa.select(submissions.c.record_id).where(
+        submissions.c.subject.in_(KEYS),
+        submissions.c.subject.is_not(None),
+        submissions.c.void.is_(None),
+    )
 )
 
 
@@ -121,7 +125,7 @@ class RecordBatch:
 
     def _load_linked(self, ids: set[str]) -> None:
         linked: dict[str, set[str]] = {id: set() for id in ids}
-        for pair in store.rows_for(self.connection, _PAIRS, ids):
+        for pair in _PAIRS.rows_for(self.connection, ids):
             for one, other in (pair, pair[::-1]):
                 if one in linked and other and len(linked[one]) < _MAX_LINKED:
                     linked[one].add(other)
@@ -136,7 +140,7 @@ class RecordBatch:
     def load_subjects(self, subjects: Collection[str]) -> None:
         new = set(subjects) - self._looked_up
         self._looked_up |= new
-        self.load_records({id for (id,) in store.rows_for(self.connection, _OF_SUBJECTS, new)})
+        self.load_records({id for (id,) in _OF_SUBJECTS.rows_for(self.connection, new)})
 
     def load_records(self, ids: Collection[str]) -> None:
         for record in store.load(self.connection, set(ids) - self.records.keys()).values():

@@ -1,59 +1,52 @@
 """Reading records from the database, many in one query."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable
 
 import sqlalchemy as sa
 
 from gravida.platform.errors import NotFound
+from gravida.platform.prepared import KEYS, PreparedQuery
 from gravida.records.encoding import decode
 from gravida.records.identity import PatientId
 from gravida.records.record import Filed, Record
 from gravida.records.tables import identifiers, records, submissions, system_aliases
 
-_KEYS_PER_QUERY = 1000
-
-_keys: Any = sa.bindparam("keys", expanding=True)
-_ALIASES = sa.select(*system_aliases.c["name", "system"])
-_BY_VALUE = sa.select(*identifiers.c["value", "system", "record_id"]).where(
-    identifiers.c.value.in_(_keys)
+_ALIASES = PreparedQuery(sa.select(*system_aliases.c["name", "system"]))
+_BY_VALUE = PreparedQuery(
+    sa.select(*identifiers.c["value", "system", "record_id"]).where(identifiers.c.value.in_(KEYS))
 )
-_IDENTIFIERS = sa.select(*identifiers.c["record_id", "value", "system", "home_id"]).where(
-    identifiers.c.record_id.in_(_keys)
+_IDENTIFIERS = PreparedQuery(
+    sa.select(*identifiers.c["record_id", "value", "system", "home_id"]).where(
+        identifiers.c.record_id.in_(KEYS)
+    )
 )
-_FILED = sa.select(
-    *submissions.c[
-        "record_id", "id", "home_id", "sender_id", "digest", "subject", "conflict_id", "content"
-    ]
-).where(submissions.c.record_id.in_(_keys), submissions.c.void.is_(None))
-
-
-def rows_for(
-    connection: sa.Connection, query: sa.Select[Any], keys: Collection[str]
-) -> Iterator[Sequence[Any]]:
-    """`query` has an expanding parameter `keys`, of which a database takes only so many."""
-    listed = list(keys)
-    for start in range(0, len(listed), _KEYS_PER_QUERY):
-        yield from connection.execute(
-            query, {"keys": listed[start : start + _KEYS_PER_QUERY]}
-        ).all()
+_FILED = PreparedQuery(
+    sa.select(
+        *submissions.c[
+            "record_id", "id", "home_id", "sender_id", "digest", "subject", "conflict_id", "content"
+        ]
+    ).where(submissions.c.record_id.in_(KEYS), submissions.c.void.is_(None))
+)
+_MERGED = PreparedQuery(
+    sa.select(records.c.id).where(records.c.id.in_(KEYS), records.c.merged_into.is_not(None))
+)
 
 
 def aliases(connection: sa.Connection) -> dict[str, str]:
-    return dict(connection.execute(_ALIASES).all())
+    return dict(_ALIASES.rows(connection))
 
 
 def holders(connection: sa.Connection, values: Collection[str]) -> dict[PatientId, str]:
     """Every identifier with one of these values, in any system, and the record that it names."""
-    found = rows_for(connection, _BY_VALUE, values)
+    found = _BY_VALUE.rows_for(connection, values)
     return {PatientId(value, system): record_id for value, system, record_id in found}
 
 
 def load(connection: sa.Connection, ids: Iterable[str]) -> dict[str, Record]:
     found = {id: Record(id) for id in ids}
-    for record_id, value, system, home_id in rows_for(connection, _IDENTIFIERS, found):
+    for record_id, value, system, home_id in _IDENTIFIERS.rows_for(connection, found):
         found[record_id].identifiers[PatientId(value, system)] = home_id
-    for record_id, *about, content in rows_for(connection, _FILED, found):
+    for record_id, *about, content in _FILED.rows_for(connection, found):
         id, home_id, sender_id, digest, subject, conflict_id = about
         filed = Filed(id, home_id, sender_id, digest, subject, conflict_id, decode(content))
         found[record_id].filed.append(filed)
@@ -75,10 +68,7 @@ def surviving_id(connection: sa.Connection, id: str) -> str:
 
 def survivors(connection: sa.Connection, ids: Collection[str]) -> dict[str, str]:
     """For those of these records that were merged, the one that holds each now."""
-    query = sa.select(records.c.id).where(
-        records.c.id.in_(_keys), records.c.merged_into.is_not(None)
-    )
-    return {id: surviving_id(connection, id) for (id,) in rows_for(connection, query, ids)}
+    return {id: surviving_id(connection, id) for (id,) in _MERGED.rows_for(connection, ids)}
 
 
 def member_ids(connection: sa.Connection, id: str) -> list[str]:

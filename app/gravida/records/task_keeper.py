@@ -22,6 +22,7 @@ from gravida.clinical.timeline import Timeline
 from gravida.platform.database import Database, insert_many, lock
 from gravida.platform.errors import Outage
 from gravida.platform.ids import new_ids
+from gravida.platform.prepared import KEYS, PreparedChange, PreparedQuery
 from gravida.platform.problems import log_fault
 from gravida.records import store
 from gravida.records.keeper import RecordKeeper
@@ -35,11 +36,11 @@ RECORDS_AT_A_TIME = 200
 
 _DERIVED = (*Task._fields[:-1], "rank")
 _HELD = ("id", "record_id", "home_id", "closed_on", "closed_reason", "worked_at")
-_OF_RECORDS = sa.select(*tasks.c[(*_HELD, *_DERIVED)]).where(
-    tasks.c.record_id.in_(sa.bindparam("keys", expanding=True))
+_OF_RECORDS = PreparedQuery(
+    sa.select(*tasks.c[(*_HELD, *_DERIVED)]).where(tasks.c.record_id.in_(KEYS))
 )
-_UPDATE = tasks.update().where(tasks.c.id == sa.bindparam("task_id"))
-_DELETE = tasks.delete().where(tasks.c.id == sa.bindparam("task_id"))
+_UPDATE = PreparedChange(tasks.update().where(tasks.c.id == sa.bindparam("task_id")))
+_DELETE = PreparedChange(tasks.delete().where(tasks.c.id == sa.bindparam("task_id")))
 _REOPENED = dict.fromkeys(("closed_on", "closed_reason", "remind_on"))
 _OWN_REVIEWS = frozenset((CRITICAL_IN_CONFLICT, NOT_WORKED_OUT))
 """Reviews that are never the same task as one of her own results on that day."""
@@ -144,8 +145,7 @@ class TaskKeeper:
                     dormant = {**row.values, "record_id": record.id, "starts_on": NEVER}
                     updates.append({"task_id": row.id, **dormant})
         for statement, parameters in ((_DELETE, gone), (_UPDATE, updates), (_UPDATE, reopened)):
-            if parameters:
-                connection.execute(statement, parameters)
+            statement.run(connection, parameters)
         if new:
             self._insert(connection, new)
         for watcher in self.watchers:
@@ -253,7 +253,7 @@ def _stored(connection: sa.Connection, changed: Sequence[Record]) -> dict[str, l
     is_whole = {record.id: bool(record.identifiers) for record in changed}
     found: dict[str, list[_Stored]] = defaultdict(list)
     known = [record.id for record in changed if not record.is_new]
-    for row in store.rows_for(connection, _OF_RECORDS, known):
+    for row in _OF_RECORDS.rows_for(connection, known):
         values = dict(zip(_DERIVED, row[len(_HELD) :], strict=True))
         stored = _Stored._make((*row[: len(_HELD)], values))
         holder = stored.home_id if is_whole.get(stored.home_id) else stored.record_id

@@ -13,6 +13,7 @@ from gravida.clinical.task import NEVER, CloseReason, Task, TaskKind, TaskStatus
 from gravida.platform.bodies import Name
 from gravida.platform.errors import NotFound
 from gravida.platform.paging import Page, PageQuery, read_page
+from gravida.platform.prepared import KEYS, PreparedQuery
 from gravida.records import store
 from gravida.records.task_tables import UNFINISHED, task_events, tasks
 
@@ -22,9 +23,9 @@ _OF_RECORD = (
     .where(tasks.c.record_id == sa.bindparam("record_id"))
     .order_by(tasks.c.due_by, tasks.c.id)
 )
-_EVENTS = (
+_EVENTS = PreparedQuery(
     sa.select(*task_events.c["task_id", "at", "by", "what", "result", "note"])
-    .where(task_events.c.task_id.in_(sa.bindparam("keys", expanding=True)))
+    .where(task_events.c.task_id.in_(KEYS))
     .order_by(task_events.c.id)
 )
 
@@ -103,7 +104,7 @@ def task_of(row: sa.Row[Any]) -> Task:
 def views(connection: sa.Connection, rows: Sequence[sa.Row[Any]], today: date) -> list[TaskView]:
     """Rows of `tasks` that exist on that day, each with its history."""
     history: dict[str, list[TaskEvent]] = defaultdict(list)
-    for id, *event in store.rows_for(connection, _EVENTS, [r.id for r in rows if r.worked_at]):
+    for id, *event in _EVENTS.rows_for(connection, [r.id for r in rows if r.worked_at]):
         history[id].append(TaskEvent(**dict(zip(TaskEvent.model_fields, event, strict=True))))
     return [_view(row, history[row.id], today) for row in rows]
 

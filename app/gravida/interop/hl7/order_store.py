@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -12,27 +12,26 @@ from gravida.interop.hl7.orders import Order
 from gravida.interop.hl7.readings import Status
 from gravida.interop.hl7.tables import orders, readings
 from gravida.platform.database import insert_many, stored_moment
-from gravida.records.store import rows_for
+from gravida.platform.prepared import KEYS, PreparedChange, PreparedQuery
 
 MAX_WITH_ONE_NUMBER = 10
 
-_keys: Any = sa.bindparam("keys", expanding=True)
-_LOAD = (
+_LOAD = PreparedQuery(
     sa.select(orders.c.state, *readings.c["id", "status", "corrects"])
     .outerjoin_from(orders, readings, readings.c.id == orders.c.reading_id)
-    .where(orders.c.id.in_(_keys))
+    .where(orders.c.id.in_(KEYS))
 )
 _TELLING_NUMBERS = (
     sa.select(orders.c.number_key)
-    .where(orders.c.number_key.in_(_keys))
+    .where(orders.c.number_key.in_(KEYS))
     .group_by(orders.c.number_key)
     .having(sa.func.count() <= MAX_WITH_ONE_NUMBER)
     .correlate(None)
 )
-_WITH_NUMBERS = sa.select(*orders.c["number_key", "id"]).where(
-    orders.c.number_key.in_(_TELLING_NUMBERS)
+_WITH_NUMBERS = PreparedQuery(
+    sa.select(*orders.c["number_key", "id"]).where(orders.c.number_key.in_(_TELLING_NUMBERS))
 )
-_DELETE = orders.delete().where(orders.c.id.in_(_keys))
+_DELETE = PreparedChange(orders.delete().where(orders.c.id == sa.bindparam("order_id")))
 
 
 class Latest(NamedTuple):
@@ -67,7 +66,7 @@ class OrderStore:
         wanted = {id for id in ids if id not in self._orders}
         self._orders |= dict.fromkeys(wanted)
         found = []
-        for state, *latest in rows_for(self._connection, _LOAD, wanted):
+        for state, *latest in _LOAD.rows_for(self._connection, wanted):
             found.append(order := order_state.load(state))
             self._orders[order.id] = order
             self._stored.add(order.id)
@@ -80,7 +79,7 @@ class OrderStore:
         return self._orders[id]
 
     def load_numbers(self, keys: set[str]) -> None:
-        for key, id in rows_for(self._connection, _WITH_NUMBERS, keys):
+        for key, id in _WITH_NUMBERS.rows_for(self._connection, keys):
             self._numbered[key].add(id)
 
     def ids_with_number(self, key: str) -> set[str]:
@@ -93,8 +92,8 @@ class OrderStore:
         self._numbered[order.number_key].add(order.id)
 
     def write(self, now: datetime) -> None:
-        if replaced := list(self._stored & self._changed.keys()):
-            self._connection.execute(_DELETE, {"keys": replaced})
+        replaced = self._stored & self._changed.keys()
+        _DELETE.run(self._connection, [{"order_id": id} for id in replaced])
         at = stored_moment(now)
         rows = [
             _OrderRow(

@@ -14,7 +14,7 @@ from gravida.clinical.pregnancy_signs import TERM_DAYS
 from gravida.clinical.task import NEVER, Closure, Task, TaskKind
 from gravida.clinical.timeline import Timeline
 from gravida.platform.database import insert_many
-from gravida.records import store
+from gravida.platform.prepared import KEYS, PreparedChange, PreparedQuery
 from gravida.records.record import Record
 from gravida.records.task_keeper import Rebuilt
 from gravida.reports.service.measures import AGE_BANDS, STEPS, WAITS
@@ -24,10 +24,8 @@ TESTED_BY_DAY = 28 * 7
 
 _COLUMNS = tuple(summaries.c.keys())
 _RECORD = _COLUMNS.index("record_id")
-_OF_RECORDS = sa.select(summaries).where(
-    summaries.c.record_id.in_(sa.bindparam("keys", expanding=True))
-)
-_DELETE = summaries.delete().where(summaries.c.record_id == sa.bindparam("id"))
+_OF_RECORDS = PreparedQuery(sa.select(summaries).where(summaries.c.record_id.in_(KEYS)))
+_DELETE = PreparedChange(summaries.delete().where(summaries.c.record_id == sa.bindparam("id")))
 _AGES = list(AGE_BANDS)
 
 Worked = tuple[Task, Closure | None]
@@ -52,10 +50,10 @@ class Summaries:
         forecasts = self._outcomes.relabel(connection, changed)
         wanted = {row for one in changed for row in _rows(one, forecasts)}
         ids = [one.record.id for one in changed if not one.record.is_new]
-        held = set(map(tuple, store.rows_for(connection, _OF_RECORDS, ids)))
+        held = set(map(tuple, _OF_RECORDS.rows_for(connection, ids)))
         differing = {row[_RECORD] for row in wanted ^ held}
         if stale := differing.intersection(row[_RECORD] for row in held):
-            connection.execute(_DELETE, [{"id": id} for id in stale])
+            _DELETE.run(connection, [{"id": id} for id in stale])
         new = [row for row in wanted if row[_RECORD] in differing]
         insert_many(connection, summaries, new, _COLUMNS)
 
