@@ -217,6 +217,29 @@ def test_a_client_is_answered_from_what_it_alone_has_sent(lab):
     assert client.get(f"/predictions/{reading['id']}").status_code == 404
 
 
+@pytest.mark.parametrize("decision", ["approve", "reject", None])
+@pytest.mark.parametrize("sent_again_as", ["first", "second"])
+def test_a_client_that_sends_again_learns_nothing_of_others(lab, decision, sent_again_as):
+    client, sent = lab.server.client, when(1)
+
+    def told(others_have_sent):
+        lab.patient, lab.order = unique(), unique()
+        if others_have_sent:
+            book(lab)
+        first = rows(report(lab, *RAISED, caller=client, id="first", sent=sent))
+        if decision:
+            [id] = [one["id"] for one in lab.awaiting() if lab.patient in str(one["answer"])]
+            body = {"reason": "Mislabelled."} if decision == "reject" else None
+            lab.server.clinician.post(
+                f"/hl7/readings/{id}/{decision}", json=body
+            ).raise_for_status()
+        send(client, lab.patient, 2, bmi=33)
+        again = rows(report(lab, *RAISED, caller=client, id=sent_again_as, sent=sent))
+        return again.pop("PREDICTION")[0] == first["PREDICTION"][0], again
+
+    assert told(others_have_sent=False) == told(others_have_sent=True)
+
+
 def test_a_clients_reading_is_live_until_it_corrects_it_whatever_others_send(lab):
     client = lab.server.client
     path = f"/predictions/{rows(report(lab, *RAISED, caller=client))['PREDICTION'][0]}"

@@ -272,7 +272,7 @@ class OrderProcessor:
         for record, hers in by_record.items():
             nearest = None
             if record and len(hers) > MANY_ORDERS:
-                nearest = NearestValues(record, len(self._unread))
+                nearest = NearestValues(record.accepted, len(self._unread))
             for order, caller, revised, context in hers:
                 filing = self._filings[order.id]
                 notes += self.reader.read(order, filing, caller, revised, context, nearest)

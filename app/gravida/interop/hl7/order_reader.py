@@ -137,7 +137,7 @@ class OrderReader:
         if filing and read_in is filing:
             self._read_with[order.id] = _state_of(filing.record)
         if (revised and meaning) or self._is_outdated(order, meaning):
-            order.meaning, order.read_for = meaning, caller.id
+            order.meaning = meaning
             order.read_since = filing.record.filed[0].id if filing else ""
             self.orders.keep(order)
             self._changes.append(_Change(order, order.heading, selection))

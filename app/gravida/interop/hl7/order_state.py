@@ -22,6 +22,7 @@ def dump(order: Order) -> str:
 
 def load(text: str) -> Order:
     stored = _members(text)
+    stored.pop("read_for", None)  # Migration 0004 writes it.
     stored |= {
         "person": _person(stored["person"]),
         "heading": Heading(**stored["heading"]),

@@ -95,8 +95,6 @@ class Order:
     """The record that it was filed in, for erasure."""
     meaning: list[str] = field(default_factory=list)
     """What its present reading says, in codes. Empty if it has none."""
-    read_for: str = ""
-    """The id of the caller under whom that reading is logged."""
     read_since: str = ""
     """The oldest submission in her record when that reading was made."""
 

@@ -1,6 +1,6 @@
 """The readings that go back in place of an ACK, to a caller that asks for them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import orjson
 import sqlalchemy as sa
@@ -17,6 +17,8 @@ from gravida.interop.hl7.order_processor import OrderProcessor, Sent
 from gravida.interop.hl7.order_reader import reads_whole_record
 from gravida.interop.hl7.orders import SOURCE, Order
 from gravida.interop.hl7.outgoing import OutboundResult, write_oru
+from gravida.interop.hl7.workload import MANY_ORDERS, NearestValues
+from gravida.records.filing import Filing
 
 _NOT_ITS_OWN = "Another caller sent part of an order, so only a clinician may see its reading."
 
@@ -29,33 +31,53 @@ def add_readings(
     ids = {latest[id].id for sent, _ in asked for id in sent.oru.order_ids if id in latest}
     stored = readings.outbound_results(work.batch.connection, ids)
     for sent, receipt in asked:
-        caller, found = sent.caller, []
-        whole = reads_whole_record(caller)
-        for order in filter(None, map(work.orders.get, dict.fromkeys(sent.oru.order_ids))):
-            if not whole and order.caller_id != caller.id:
-                receipt.notes = [_NOT_ITS_OWN, *(n for n in receipt.notes if n != _NOT_ITS_OWN)]
-            elif last := latest.get(order.id):
-                stands = last.status in ("preliminary", "final", "unreported")
-                if stands and not whole and order.read_for != caller.id:
-                    found.append(_own_reading(assessments, work, order, caller))
-                else:
-                    found.append(stored.get(last.id))
-        if results := [one for one in found if one]:
+        orders = list(filter(None, map(work.orders.get, dict.fromkeys(sent.oru.order_ids))))
+        found = {one.id: stored.get(latest[one.id].id) for one in orders if one.id in latest}
+        if not reads_whole_record(sent.caller):
+            own = [one for one in orders if one.caller_id == sent.caller.id]
+            if len(own) < len(orders):
+                receipt.notes = [_NOT_ITS_OWN, *receipt.notes]
+            found = {one.id: found[one.id] for one in own if one.id in found}
+            found |= _own_readings(assessments, work, own, sent.caller)
+        if results := [one for one in found.values() if one]:
             receipt.interpretation = write_oru(results, acks.new_control_id(), work.batch.now, None)
 
 
-def _own_reading(
-    assessments: AssessmentService, work: OrderProcessor, order: Order, caller: Actor
-) -> OutboundResult | None:
-    """It is logged as not live, since the reading of her whole record is the one that counts."""
-    origin = Origin(caller, SOURCE, live=False)
-    connection, filing = work.batch.connection, work.batch.about(order.id)
-    selected, is_reported, _ = work.reader.select(order, filing, origin, False)
-    if not (selected and is_reported):
-        return None
-    answer = _logged_before(connection, selected)
-    answer = answer or assessments.log(connection, [selected])[0].answer
-    return OutboundResult(order.id, order.heading, "P", answer, len(order.messages) > 1)
+def _own_readings(
+    assessments: AssessmentService, work: OrderProcessor, orders: list[Order], caller: Actor
+) -> dict[str, OutboundResult | None]:
+    """Those of the orders that are in a record, made the same way whatever else it holds.
+
+    Each is preliminary, since what a clinician approves is the reading of her whole record. That
+    is the one that counts, so any other is logged as not live.
+    """
+    origin, connection = Origin(caller, SOURCE, live=False), work.batch.connection
+    found: dict[str, OutboundResult | None] = {}
+    for order, filing in _as_sent_alone(work, orders):
+        selected, is_reported, _ = work.reader.select(order, filing, origin, False)
+        last = work.orders.latest.get(order.id)
+        if selected and is_reported:
+            answer = _logged_before(connection, selected)
+            answer = answer or assessments.log(connection, [selected])[0].answer
+            replaces = len(order.messages) > 1
+            found[order.id] = OutboundResult(order.id, order.heading, "P", answer, replaces)
+        elif not (last and last.status == "withdrawn"):
+            found[order.id] = None
+    return found
+
+
+def _as_sent_alone(work: OrderProcessor, orders: list[Order]) -> Iterator[tuple[Order, Filing]]:
+    """Of many orders, each has only the nearest of its sender's values to be read with."""
+    nearest: dict[str, NearestValues] = {}
+    for order in orders:
+        if not (filing := work.batch.about(order.id)):
+            continue
+        if len(orders) > MANY_ORDERS:
+            if filing.filed.id not in nearest and (sent := filing.senders_own()):
+                nearest |= dict.fromkeys((one.id for one in sent), NearestValues(sent, len(orders)))
+            if (values := nearest.get(filing.filed.id)) and not values.are_all:
+                filing = values.around(order.tested_on, filing._replace(linked=()))
+        yield order, filing
 
 
 def _logged_before(connection: sa.Connection, selected: Selected) -> Answer | None:
@@ -69,5 +91,5 @@ def _logged_before(connection: sa.Connection, selected: Selected) -> Answer | No
         predictions.c.guideline == selected.guideline.name,
         predictions.c.inputs == orjson.dumps(selected.patient.given).decode(),
     )
-    text = connection.scalar(query.limit(1))
+    text = connection.scalar(query.order_by(predictions.c.id).limit(1))
     return read_answer(text) if text else None

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 from operator import itemgetter
@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from gravida.clinical.observation import Observation
 from gravida.records.filing import Filing
-from gravida.records.record import Record
+from gravida.records.record import Filed, Record
 
 T = TypeVar("T")
 
@@ -73,14 +73,14 @@ def in_groups(items: Iterable[T], raw: Callable[[T], bytes]) -> Iterator[list[T]
 class NearestValues:
     """Reading each of many orders with the whole of a large record would keep others waiting."""
 
-    def __init__(self, record: Record, orders: int) -> None:
+    def __init__(self, filed: Sequence[Filed], orders: int) -> None:
         """The more `orders` there are to read, the fewer values each is read with."""
         self._count = max(_VALUES_FOR_ALL_ORDERS // orders, _LEAST_VALUES)
-        self._filed = record.accepted
+        self._filed = filed
         self._by_field: dict[str, list[tuple[int, int, Observation]]] = defaultdict(list)
         self._always: list[int] = []
-        for place, filed in enumerate(self._filed):
-            submission = filed.submission
+        for place, one in enumerate(filed):
+            submission = one.submission
             if submission.person.conditions or not submission.observations:
                 self._always.append(place)
             for seen in submission.observations:
