@@ -111,8 +111,18 @@ def test_only_a_practitioner_gets_in(ehr, patient, launch, user):
     assert ehr.paths == ["/r4/.well-known/smart-configuration"]
 
 
-def test_a_practitioner_may_be_named_in_full_and_the_nonce_left_out(ehr, patient, launch):
-    assert record_in(launch(patient, fhirUser=f"{ehr.url}/r4/Practitioner/lee", nonce=None)[1])
+def test_a_practitioner_may_be_named_in_full(ehr, patient, launch):
+    assert record_in(launch(patient, fhirUser=f"{ehr.url}/r4/Practitioner/lee")[1])
+
+
+@pytest.mark.parametrize(("pkce", "status"), [(["S256"], 303), (["plain"], 403), (None, 403)])
+def test_only_an_ehr_that_checks_pkce_may_leave_the_nonce_out(
+    provider, patient, launch, pkce, status
+):
+    provider.discovery = {"code_challenge_methods_supported": pkce}
+    reply = launch(patient, nonce=None)[1]
+    assert (reply.status_code, "its nonce" in reply.text) == (status, status == 403)
+    assert launch(patient, nonce="another")[1].status_code == 403
 
 
 @pytest.mark.parametrize("fault", [{"nonce": "another"}, {"aud": "gravida"}, {"exp": 1}])

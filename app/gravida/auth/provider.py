@@ -46,6 +46,7 @@ class Metadata(BaseModel):
     userinfo_endpoint: ProtectedUrl | None = None
     scopes_supported: list[str] | None = None
     token_endpoint_auth_methods_supported: list[str] | None = None
+    code_challenge_methods_supported: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,6 @@ class Grant:
 
 
 class Provider:
-    needs_nonce = True
-    """Whether an ID token with no nonce is refused. One with a wrong nonce always is."""
-
     def __init__(
         self,
         title: str,
@@ -147,6 +145,10 @@ class Provider:
             raise SignInRefused(f"The user information from {self.title} is about someone else.")
         return claims
 
+    def _needs_nonce(self, metadata: Metadata) -> bool:
+        """Whether an ID token with no nonce is refused. One with a wrong nonce always is."""
+        return True
+
     async def _configuration(self) -> Json:
         return await self._openid_configuration(self._issuer or "")
 
@@ -190,8 +192,9 @@ class Provider:
         await tokens.verify(
             token, self.keys, metadata.issuer, self._client_id, ("sub", "iat"), insist=True
         )
+        checks_nonce = "nonce" in token.claims or self._needs_nonce(metadata)
         expected = {
-            "nonce": attempt.nonce if self.needs_nonce or "nonce" in token.claims else None,
+            "nonce": attempt.nonce if checks_nonce else None,
             "client_id": self._client_id,
             "access_token": response["access_token"],
         }

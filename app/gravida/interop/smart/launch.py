@@ -8,7 +8,7 @@ from contextlib import suppress
 from gravida.auth.attempts import Attempt
 from gravida.auth.audit import Actor
 from gravida.auth.principal import Principal, Role
-from gravida.auth.provider import Grant, Provider, name_in, printable
+from gravida.auth.provider import Grant, Metadata, Provider, name_in, printable
 from gravida.auth.refusals import SignInRefused
 from gravida.interop.cds_hooks.prefetch import QUERIES
 from gravida.interop.fhir import elements as e
@@ -29,13 +29,18 @@ _ID = r"\w[\w.-]{0,254}"  # Wider than FHIR's, as Epic's ids are.
 
 
 class _Ehr(Provider):
-    needs_nonce = False  # SMART's request has none, so an EHR may ignore ours.
-
     def __init__(self, listed: SmartEhr, outbound: Outbound, seconds: float) -> None:
         super().__init__(
             listed.name, listed.issuer, listed.client_id, listed.client_secret, outbound, seconds
         )
         self.listed = listed
+
+    def _needs_nonce(self, metadata: Metadata) -> bool:
+        """SMART's request has no nonce, so an EHR may ignore ours if it checks PKCE instead.
+
+        With neither, a code that was stolen from another sign-in would work in this one.
+        """
+        return "S256" not in (metadata.code_challenge_methods_supported or ())
 
     async def _configuration(self) -> Json:
         smart = await self._get(f"{self.listed.fhir_url}/.well-known/smart-configuration")
