@@ -35,7 +35,7 @@ def tell_of(her, lab):
     task = f"/tasks/{her.task('gdm_test')['id']}"
     ok(server.clinician.post(f"{task}/contact", json={"note": note}))
     ok(server.clinician.post(f"{task}/close", json={"reason": note}))
-    merge = {"into": her.record_id, "reason": f"{other} is {name}, {her.number}."}
+    merge = {"into": her.record_id, "reason": f"{other} is {name}, {her.number}. {note}"}
     ok(server.admin.post(f"/records/{send(her.client, other)['record_id']}/merge", json=merge))
     return [her.number, name, note, other]
 

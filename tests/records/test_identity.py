@@ -156,6 +156,17 @@ def test_a_client_is_answered_alike_however_others_have_used_her_identifiers(hos
     assert ("gestational_weeks" in alone[-2][1]) == (theirs != "link them")
 
 
+def test_a_client_whose_chart_is_held_is_still_answered_from_it_under_a_new_identifier(hospital):
+    def last_answer(her):
+        weeks = observation("w", "18185-9", 26, "wk", 2)
+        assess_chart(hospital.client, chart(f"f{her}", weeks, number=her))
+        return sorted(borrowed(assess_chart(hospital.client, chart(f"f{her}"))))
+
+    known = number()
+    send(hospital.integration, known, sex="male")
+    assert last_answer(known) == last_answer(number()) == ["gestational_weeks"]
+
+
 def test_reading_a_record_is_audited_without_her_number(hospital):
     her = number()
     id = send(hospital.integration, her, age=30)["record_id"]
@@ -182,6 +193,46 @@ def test_erasure_by_one_identifier_reaches_all_of_her_and_no_one_else(hospital):
     assert [search(ehr, one) for one in (her, old, f"f{her}")] == [[], [], []]
     assert admin.get(f"/predictions/{other['id']}").status_code == 200
     assert her not in admin.get("/audit").text
+
+
+@pytest.mark.parametrize("erased", [0, 1])
+def test_the_reason_for_a_merge_is_audited_until_either_woman_is_erased(hospital, erased):
+    women, admin, why = (number(), number()), hospital.admin, {"reason": f"Of {number()} Road."}
+    kept, merged = (send(admin, her, bmi=30)["record_id"] for her in women)
+    admin.post(f"/records/{merged}/merge", json={"into": kept, **why})
+    admin.post(f"/records/{merged}/unmerge", json=why)
+
+    def reasons():
+        events = admin.get("/audit").json()["events"]
+        hers = (one for one in events if one["subject"] == merged)
+        return [one["details"].get("reason") for one in hers]
+
+    assert reasons() == [why["reason"]] * 2
+    admin.post("/erasures", json={"patient_id": women[erased], "reason": "Asked."})
+    assert reasons() == [None, None]
+
+
+def test_the_reason_for_an_erasure_loses_her_birth_date(hospital):
+    her, admin = number(), hospital.admin
+    send(admin, her, birth_date="1994-06-02")
+    born = "1994-06-02 | 2/6/1994 | 06/02/1994 | 2 JUNE 1994 | Jun 2, 1994 | 19940602"
+    admin.post("/erasures", json={"patient_id": her, "reason": f"Request 2027-06-02: {born}"})
+    [event] = admin.get("/audit?action=patient.erased&limit=1").json()["events"]
+    assert event["details"]["reason"] == "Request 2027-06-02: " + " | ".join(["[her id]"] * 6)
+
+
+@pytest.mark.parametrize("has_record", [True, False])
+def test_erasure_reaches_what_a_conflict_holds_under_her_number(hospital, has_record):
+    her, him, admin = number(), number(), hospital.admin
+    his = send(admin, him, sex="male")["record_id"]
+    bundle = chart(her, number=him)
+    assert "identity_conflict" in codes(assess_chart(admin, bundle))
+    if has_record:
+        assess_chart(admin, chart(her))
+    [conflict] = conflicts_of(admin, his)
+    admin.post("/erasures", json={"patient_id": conflict["claim"]["identifiers"][0], **WHY})
+    assert conflicts_of(admin, his) == []
+    assert search(admin, him)[0]["id"] == his
 
 
 def test_a_bare_number_that_is_two_peoples_is_not_erased_on_a_guess(hospital):

@@ -1,6 +1,6 @@
 import sqlalchemy as sa
 
-from gravida.platform.database import Moment, Serial, metadata
+from gravida.platform.database import Identifier, Moment, Serial, metadata
 
 api_keys = sa.Table(
     "api_keys",
@@ -26,6 +26,16 @@ audit_events = sa.Table(
     sa.Column("subject", sa.Text, nullable=False),
     sa.Column("details", sa.JSON, nullable=False),
     sa.Index(None, "action", "id"),
+)
+
+# The reason for a deed that concerns two records. Unlike its event, it is erased with either.
+audit_reasons = sa.Table(
+    "audit_reasons",
+    metadata,
+    sa.Column("event_id", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("record_id", Identifier, nullable=False, index=True),
+    sa.Column("other_record_id", Identifier, nullable=False, index=True),
+    sa.Column("reason", sa.Text, nullable=False),
 )
 
 console_sessions = sa.Table(

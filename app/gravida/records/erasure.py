@@ -1,8 +1,8 @@
 """Erasing one patient, by any of her identifiers, wherever she is held."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from datetime import datetime
-from itertools import combinations
+from datetime import date, datetime
+from itertools import combinations, product
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
@@ -12,7 +12,7 @@ from gravida.clinical.task import NEVER
 from gravida.platform.database import Database, lock
 from gravida.platform.errors import Conflict
 from gravida.platform.ids import first_id_at
-from gravida.records import store
+from gravida.records import claims, store
 from gravida.records.identity import PatientId, without_identifiers
 from gravida.records.keeper import RecordKeeper
 from gravida.records.merging import are_alike
@@ -74,10 +74,21 @@ def _record(
     hers: Sequence[Record],
     erased: dict[str, int],
 ) -> None:
-    """The audit trail is for ever, so her numbers and name are kept out of it."""
+    """This reason must outlive her record, so her numbers, name and birth date are kept out."""
     names = [PatientId.parse(patient_id).value, *(name for one in hers for name in one.names)]
+    births = {filed.traits.born for one in hers for filed in one.filed}
+    names += [text for born in births if born for text in _ways_to_write(born)]
     reason = without_identifiers(reason, names)
     audit.record(connection, actor, "patient.erased", "one patient", reason=reason, **erased)
+
+
+def _ways_to_write(born: date) -> Iterator[str]:
+    year = str(born.year)
+    days = (str(born.day), f"{born:%d}")
+    months = (str(born.month), f"{born:%m}", f"{born:%b}", f"{born:%B}")
+    for day, month, gap in product(days, months, ("-", "/", ".", " ", "")):
+        yield from map(gap.join, ((year, month, day), (day, month, year), (month, day, year)))
+        yield f"{month} {day}, {year}"
 
 
 def records_named(connection: sa.Connection, patient_id: str) -> list[Record]:
@@ -117,7 +128,10 @@ def _spellings(id: PatientId, aliases: dict[str, str]) -> Iterator[str]:
 
 def _erase(connection: sa.Connection, erasing: Erasing) -> int:
     ids = erasing.record_ids
-    about = conflicts.c.record_id.in_(ids) | conflicts.c.other_record_id.in_(ids)
+    audit.erase_reasons(connection, ids)
+    naming_her = claims.conflicts_naming(connection, {*map(PatientId.parse, erasing.patient_ids)})
+    c = conflicts.c
+    about = c.record_id.in_(ids) | c.other_record_id.in_(ids) | c.id.in_(naming_her)
     # What was held because it also named her is about her too.
     held = submissions.c.conflict_id.in_(sa.select(conflicts.c.id).where(about))
     connection.execute(submissions.delete().where(held))

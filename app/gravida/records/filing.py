@@ -1,6 +1,5 @@
 """Adding to records, and voiding what was added, within one transaction."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -14,6 +13,7 @@ from gravida.platform.database import insert_many, lock, upsert
 from gravida.platform.ids import new_ids
 from gravida.platform.prepared import KEYS, PreparedQuery
 from gravida.records import sender_view, store, tables
+from gravida.records.claims import Claims
 from gravida.records.encoding import decode, digest, digest_of, encode
 from gravida.records.identity import (
     Cause,
@@ -24,18 +24,13 @@ from gravida.records.identity import (
     traits_of,
 )
 from gravida.records.record import Filed, Record, current_versions, facts_of, with_facts
-from gravida.records.tables import LOCK, conflicts, submissions
+from gravida.records.tables import LOCK, submissions
 
 Void = Literal["withdrawn", "superseded"]
 
 _IDS_AT_A_TIME = 64
-_MAX_LINKED = 20
-"""A made-up number can be in conflict with any number of records. Only this many are read."""
-_PAIRS = PreparedQuery(
-    sa.select(*conflicts.c["record_id", "other_record_id"]).where(
-        conflicts.c.record_id.in_(KEYS) | conflicts.c.other_record_id.in_(KEYS)
-    )
-)
+_MAX_STEPS = 10
+"""How far claims are followed, from an identifier to one that came with it, and so on."""
 _OF_SUBJECTS = PreparedQuery(
     sa.select(submissions.c.record_id).where(
         submissions.c.subject.in_(KEYS),
@@ -110,7 +105,7 @@ class RecordBatch:
         self._named: dict[PatientId, Record] = {}
         self._subjects: dict[str, tuple[Record, Filed]] = {}
         self._looked_up: set[str] = set()
-        self._linked: dict[str, set[str]] = defaultdict(set)
+        self._claims = Claims(connection)
         self._ids: list[str] = []
         self._new_records: list[tuple[str]] = []
         self._new_identifiers: list[tuple[str, str, str, str]] = []
@@ -119,18 +114,13 @@ class RecordBatch:
 
     def load(self, arrivals: Sequence[Arrival]) -> None:
         """Read every record that these name. Call it with all of them, before adding any."""
-        self.load_named([id for one in arrivals for id in self._ids_of(one)])
+        ids = {id for one in arrivals for id in self._ids_of(one)}
+        self.load_named(ids)
         self.load_subjects({one.subject for one in arrivals if one.subject})
-        self._load_linked(self.records.keys() - self._linked.keys())
-
-    def _load_linked(self, ids: set[str]) -> None:
-        linked: dict[str, set[str]] = {id: set() for id in ids}
-        for pair in _PAIRS.rows_for(self.connection, ids):
-            for one, other in (pair, pair[::-1]):
-                if one in linked and other and len(linked[one]) < _MAX_LINKED:
-                    linked[one].add(other)
-        self._linked |= linked
-        self.load_records(set().union(*linked.values()))
+        for _ in range(_MAX_STEPS):
+            if not (ids := self._claims.load([*ids, *self._named])):
+                return
+            self.load_named([*ids, *(id.under(self.aliases) for id in ids)])
 
     def load_named(self, ids: Collection[PatientId]) -> None:
         wanted = {id for id in ids if id not in self._named}
@@ -169,7 +159,7 @@ class RecordBatch:
         return self._filing(*self._subjects[subject], None)
 
     def _filing(self, record: Record, filed: Filed, conflict: Cause | None) -> Filing:
-        linked = [self.records[id] for id in self._linked.get(record.id, ())]
+        linked = self._claims.linked(record, self._named, self.aliases)
         return Filing(record, filed, conflict, linked, self.aliases)
 
     def add(self, arrival: Arrival, id: str | None = None) -> Filing | None:
@@ -210,10 +200,14 @@ class RecordBatch:
             return earlier[-1]
         if record.is_full:
             return filed
+        record.filed.append(filed)
+        if earlier and not filed.submission.time_assumed:
+            # If its sender will read it, it may leave out only what that sender reads elsewhere.
+            own = {one.id for one in self._filing(record, filed, None).senders_own()}
+            earlier = [one for one in earlier if one.id in own or not own]
         new, repeats = _without_repeats(filed.submission, earlier)
         if repeats:
-            filed = replace(filed, submission=new)
-        record.filed.append(filed)
+            filed = record.filed[-1] = replace(filed, submission=new)
         record.timeline = None
         self._new_submissions.append(
             _SubmissionRow(
@@ -257,6 +251,7 @@ class RecordBatch:
         if self._new_conflicts:
             insert = upsert(connection, tables.conflicts).on_conflict_do_nothing()
             connection.execute(insert, list(self._new_conflicts.values()))
+            self._claims.write()
         self._new_records, self._new_identifiers, self._new_submissions = [], [], []
         self._new_conflicts = {}
 
@@ -299,12 +294,10 @@ class RecordBatch:
         submission: Submission,
     ) -> str:
         other_id = other.id if other else None
-        if other:
-            self._linked[record.id].add(other.id)
-            self._linked[other.id].add(record.id)
         row = _conflict_row(record.id, other_id, cause, ids, submission, self.now)
         id: str = row["id"]
         self._new_conflicts.setdefault(id, row)
+        self._claims.add(id, ids)
         return id
 
     def _hand_over(self, record: Record, gone: Filed) -> None:

@@ -31,8 +31,8 @@ def merge(batch: RecordBatch, actor: audit.Actor, id: str, into: str, reason: st
     settled = conflicts.c.record_id.in_(members) & conflicts.c.other_record_id.in_(members)
     accept(batch, actor, settled & (conflicts.c.status == "open"))
     _, survivor = batch.reload(id, into)
-    reason = without_identifiers(reason, survivor.names)
-    audit.record(connection, actor, "record.merged", id, into=into, reason=reason)
+    event = audit.record(connection, actor, "record.merged", id, into=into)
+    audit.add_reason(connection, event, without_identifiers(reason, survivor.names), (id, into))
     return survivor
 
 
@@ -63,7 +63,8 @@ def unmerge(batch: RecordBatch, actor: audit.Actor, id: str, reason: str) -> Rec
         connection.execute(table.update().where(hers).values(record_id=id))
     left, record = batch.reload(survivor, id)
     reason = without_identifiers(reason, [*left.names, *record.names])
-    audit.record(connection, actor, "record.unmerged", id, out_of=survivor, reason=reason)
+    event = audit.record(connection, actor, "record.unmerged", id, out_of=survivor)
+    audit.add_reason(connection, event, reason, (id, survivor))
     return record
 
 

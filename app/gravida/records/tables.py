@@ -81,6 +81,20 @@ conflicts = sa.Table(
     sa.Index(None, "status", "created_at", "id"),
 )
 
+# Each identifier in a conflict's claim, whether or not it names a record.
+claimed_ids = sa.Table(
+    "conflict_identifiers",
+    metadata,
+    sa.Column("value", Identifier, primary_key=True),
+    sa.Column("system", Identifier, primary_key=True),
+    sa.Column(
+        "conflict_id",
+        sa.ForeignKey(conflicts.c.id, ondelete="CASCADE"),
+        primary_key=True,
+        index=True,
+    ),
+)
+
 # Stores from before there were records, with the keys of the rows that are still to be filed.
 backfill = sa.Table(
     "record_backfill",
