@@ -35,6 +35,9 @@ def test_upload_preview_read_and_delete(each_server):
     id = body.json()["id"]
     assert admin.get(f"/datasets/{id}").json() == body.json()
     assert id in [one["id"] for one in admin.get("/datasets").json()["datasets"]]
+    first = admin.get("/datasets?limit=1").json()
+    second = admin.get("/datasets", params={"limit": 1, "cursor": first["next_cursor"]}).json()
+    assert [one["id"] for one in first["datasets"] + second["datasets"]] == [form.json()["id"], id]
     assert admin.delete(f"/datasets/{id}").status_code == 204
     assert admin.get(f"/datasets/{id}").status_code == 404
     actions = [e["action"] for e in admin.get("/audit").json()["events"] if e["subject"] == id]

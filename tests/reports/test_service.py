@@ -2,11 +2,13 @@
 
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import fastexcel
 import pytest
 import sqlalchemy as sa
 
+from gravida.platform.clock import Clock
 from gravida.records.task_tables import task_rules
 from gravida.reports.service.report import POOLED, Period, service_report
 from gravida.reports.service.tables import summaries
@@ -68,8 +70,8 @@ def test_counts_and_measures(hospital):
 
 def test_a_window_that_closes_counts_with_no_write(hospital):
     def on(days_ahead):
-        day = datetime.now(UTC).date() + timedelta(days_ahead)
-        return service_report(hospital.site.database, day, Period()).measures
+        clock = Clock(ZoneInfo("UTC"), lambda: datetime.now(UTC) + timedelta(days_ahead))
+        return service_report(hospital.site.database, clock, Period()).measures
 
     # They are 90 days pregnant today, and 28 weeks is 196.
     assert [on(days)["tested"].denominator for days in (106, 107)] == [57, 68]

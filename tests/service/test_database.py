@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from gravida.platform.database import Identifier, Moment, after_commit, insert_many
 from gravida.platform.errors import Invalid
-from gravida.platform.paging import PageQuery, read_page
+from gravida.platform.paging import PIECE_ROWS, PageQuery, in_pieces, read_page
 
 
 class Visit(NamedTuple):
@@ -18,6 +18,19 @@ def new_table(connection, *columns):
     table = sa.Table("visits", sa.MetaData(), *columns)
     table.create(connection)
     return table
+
+
+@pytest.mark.parametrize("rows", [0, PIECE_ROWS, 2 * PIECE_ROWS + 1])
+def test_a_long_read_gets_each_row_once_in_short_statements(each_site, rows):
+    beds = [f"{number:06}" for number in range(rows)]
+    with each_site.database.write() as connection:
+        visits = new_table(connection, sa.Column("bed", Identifier, primary_key=True))
+        insert_many(connection, visits, [(bed,) for bed in beds], ["bed"])
+        query = visits.select().order_by(visits.c.bed)
+        pieces = in_pieces(connection, visits.c.bed)
+        found = [connection.scalars(query.where(piece)).all() for piece in pieces]
+    assert max(map(len, found)) <= PIECE_ROWS
+    assert [bed for piece in found for bed in piece] == beds
 
 
 def test_inserts_go_by_name_whatever_the_order_of_the_columns(each_site):

@@ -1,7 +1,7 @@
 """One way to page a list, which stays quick however long the list grows."""
 
 import base64
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -15,6 +15,7 @@ from gravida.platform.errors import Invalid
 T = TypeVar("T")
 
 MAX_COUNT = 1000
+PIECE_ROWS = 5000
 
 Cursor = Annotated[str, Field(min_length=1, max_length=4000)]
 
@@ -54,6 +55,21 @@ def read_page(
     if len(rows) > paging.limit:
         next_cursor = _cursor_of([shown[-1]._mapping[key] for key in keys])
     return Page(items=[item(row) for row in shown], next_cursor=next_cursor)
+
+
+def in_pieces(connection: sa.Connection, key: sa.Column[str]) -> Iterator[sa.ColumnElement[bool]]:
+    """Conditions that divide a table by its key, in order, for a long read to take one at a time.
+
+    SQLite cannot empty its write-ahead log while a statement runs, but can between two.
+    """
+    after = ""
+    while True:
+        edge = sa.select(key).where(key > after).order_by(key).offset(PIECE_ROWS - 1).limit(1)
+        if (last := connection.scalar(edge)) is None:
+            yield key > after
+            return
+        yield (key > after) & (key <= last)
+        after = last
 
 
 def count(connection: sa.Connection, table: sa.Table, *where: sa.ColumnElement[bool]) -> int:

@@ -10,7 +10,7 @@ from gravida.assessments import log
 from gravida.platform.errors import Conflict, Invalid
 from gravida.registry import store
 from gravida.registry.site import Site
-from gravida.registry.training import out_of_fold
+from gravida.registry.training import half_tests, out_of_fold
 from gravida.registry.training.outcomes import logged_cohort, same_disease
 from gravida.scoring import metrics
 from gravida.scoring.card import SMALLEST_GROUP, Estimate, Performance
@@ -45,6 +45,10 @@ def compare(
         cohort = logged_cohort(connection, site, name, pair[1].meaning, where & ~log.SUPERSEDED)
     except Invalid:
         return Accuracy(note="No answer has an outcome yet.")
+    if pair[1].meaning.pregnant:
+        halves = half_tests.left_out_of(cohort, connection, site.clock, name, where)
+        if halves.are_many:
+            return Accuracy(note=str(halves))
     cohort = cohort.population_of(pair[0].meaning).population_of(pair[1].meaning)
     learned = _learned(connection, name, max(versions), pair, cohort)
     cohort = cohort.take(~learned)

@@ -23,20 +23,20 @@ def monitor(
 ) -> Response:
     """`of` is `NAME/VERSION`, or a name for its active version. 0 days is all time."""
     name, _, version = of.partition("/")
-    since = page.services.clock.now() - timedelta(days=days) if days else None
+    clock = page.services.clock
+    since = clock.now() - timedelta(days=days) if days else None
     guideline = site_guideline(page.services.settings)
-    found = report(
-        page.database,
-        page.services.clock,
-        guideline,
-        name,
-        validated(Period, {"version": version or None, "since": since}),
-    )
+    period = validated(Period, {"version": version or None, "since": since})
+    found = report(page.database, clock, guideline, name, period)
     with page.database.read() as connection:
         models = store.models(connection)
         card = store.load_for(connection, name, found.version, guideline).card
         is_active = store.active_version(connection, name) == found.version
-    off = miscalibration(page.database, guideline, name, found.version) if is_active else None
+    off = None
+    if is_active and since:
+        off = miscalibration(page.database, clock, guideline, name, found.version)
+    elif is_active and found.recalibration_advised:
+        off = found.performance
     typed = {"of": f"{name}/{found.version}", "days": str(days)}
     return page.render("monitoring", report=found, models=models, card=card, off=off, typed=typed)
 

@@ -17,7 +17,7 @@ router = APIRouter()
 
 def _report(page: PageRequest, since: str, until: str) -> ServiceReport:
     period = validated(Period, {"since": since, "until": until})
-    return service_report(page.database, page.services.clock.today(), period)
+    return service_report(page.database, page.services.clock, period)
 
 
 @router.get("/report")

@@ -1,7 +1,9 @@
 """Datasets over HTTP, for admins."""
 
-from fastapi import Request
-from pydantic import BaseModel
+from typing import Annotated
+
+from fastapi import Query, Request
+from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from gravida.assessments import uploads
@@ -9,6 +11,7 @@ from gravida.auth import audit
 from gravida.auth.roles import Admin, api_router
 from gravida.platform.bodies import Name
 from gravida.platform.errors import Invalid
+from gravida.platform.paging import PageQuery
 from gravida.platform.services import Config, Db
 from gravida.registry.datasets import store
 from gravida.tabular.mapping import OPTIONS, Mapping
@@ -24,6 +27,11 @@ _TAKES_A_TABLE = {
 
 class Datasets(BaseModel):
     datasets: list[store.Summary]
+    next_cursor: str | None = Field(description="Pass it as `cursor`. Null on the last page.")
+
+
+class DatasetQuery(PageQuery):
+    limit: int = Field(default=1000, ge=1, le=1000)
 
 
 async def _read(request: Request, limit: int) -> tuple[bytes, str, Mapping]:
@@ -63,9 +71,11 @@ async def preview_dataset(_: Admin, settings: Config, request: Request) -> Impor
 
 
 @router.get("/datasets")
-def list_datasets(_: Admin, database: Db) -> Datasets:
+def list_datasets(_: Admin, database: Db, query: Annotated[DatasetQuery, Query()]) -> Datasets:
+    """The newest first."""
     with database.read() as connection:
-        return Datasets(datasets=store.every(connection))
+        page = store.page(connection, query)
+    return Datasets(datasets=page.items, next_cursor=page.next_cursor)
 
 
 @router.get("/datasets/{id}")

@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field
 from gravida.auth import audit
 from gravida.platform.database import Database, lock, now
 from gravida.platform.errors import NotFound
+from gravida.platform.paging import Page, PageQuery, read_page
 from gravida.records.stores import Erasing
 from gravida.registry.datasets.tables import datasets
 from gravida.scoring.document import Meaning
@@ -55,6 +56,14 @@ def every(connection: sa.Connection) -> list[Summary]:
     """The newest first."""
     query = sa.select(*_SUMMARY).order_by(datasets.c.created_at.desc())
     return [Summary(**row) for row in connection.execute(query).mappings()]
+
+
+def page(connection: sa.Connection, paging: PageQuery) -> Page[Summary]:
+    """The newest first."""
+    query, keys = sa.select(*_SUMMARY), datasets.c["created_at", "id"]
+    return read_page(
+        connection, query, [*keys], paging, lambda row: Summary(**row._mapping), descending=True
+    )
 
 
 def names(connection: sa.Connection) -> dict[str, str]:

@@ -13,7 +13,7 @@ from gravida.learn.fitting.fit import Progress, fit
 from gravida.learn.fitting.meaning import decide_meaning
 from gravida.learn.fitting.recalibrate import recalibrate
 from gravida.platform.database import Database, lock
-from gravida.platform.errors import Conflict, NotFound
+from gravida.platform.errors import Conflict, Invalid, NotFound
 from gravida.registry import store
 from gravida.registry.datasets import store as datasets
 from gravida.registry.site import Site
@@ -109,5 +109,7 @@ def _cohort(
     assert active
     cohort = logged_cohort(connection, site, request.model, active.meaning)
     if active.meaning.pregnant:
-        half_tests.refuse_if_many(connection, site, request.model, cohort)
+        halves = half_tests.left_out_of(cohort, connection, site.clock, request.model)
+        if halves.are_many:
+            raise Invalid(f"{halves} Until then, train from a table.", field="from_outcomes")
     return cohort

@@ -1,40 +1,87 @@
-"""Half a tolerance test can make a case but never a non-case, so many of them raise every risk."""
+"""Half a tolerance test can make a case but never a non-case, so many of them skew the outcomes."""
+
+from collections.abc import Collection
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from gravida.assessments.entries import PATIENT, read_patient
 from gravida.assessments.tables import outcomes, predictions
 from gravida.clinical.fields import POST_LOAD
-from gravida.platform.errors import Invalid
-from gravida.registry.site import Site
+from gravida.platform.clock import Clock
+from gravida.platform.paging import in_pieces
+from gravida.platform.prepared import KEYS, PreparedQuery
+from gravida.platform.sampling import PARTS, in_sample, parts_for
 from gravida.tabular.cohort import Cohort
 
 MOST_SHARE = 0.1
 """Of the non-cases. Leaving out more would raise the odds of the disease by over a tenth."""
 FEWEST_WOMEN = 10
 """Any site has a few tests that were given up, or whose last draw is still to come."""
+SAMPLE = 500
+"""How many women a page looks at."""
+COUNTED_UP_TO = 5000
+"""Beside more outcomes than this, the women are estimated from a sample."""
+
+_c = predictions.c
+_hers = _c.record_id.in_(KEYS) & _c.record_id.is_not(None)
+_LABELS = PreparedQuery(
+    sa.select(*_c["record_id", "model"], *outcomes.c["outcome", "counts", "derived"])
+    .join_from(predictions, outcomes)
+    .where(_hers)
+)
+_INCOMPLETE = PreparedQuery(
+    sa.select(_c.record_id, *PATIENT).where(_hers, _c.live, _c.finding == "incomplete")
+)
 
 
-def refuse_if_many(connection: sa.Connection, site: Site, model: str, cohort: Cohort) -> None:
-    """`cohort` has the logged outcomes of a model for pregnancy."""
-    c = predictions.c
-    labelled = sa.select(c.record_id).join_from(outcomes, predictions).where(c.model == model)
-    if not connection.scalar(sa.select(labelled.where(outcomes.c.derived).exists())):
-        return
-    scored = sa.select(c.record_id).where(c.model == model, c.live)
-    unsettled = sa.select(c.record_id, *PATIENT).where(
-        c.live, c.finding == "incomplete", c.record_id.in_(scored.except_(labelled))
-    )
-    women = set()
-    for row in connection.execute(unsettled):
-        if not read_patient(row, site.clock).values.keys().isdisjoint(POST_LOAD):
-            women.add(row.record_id)
-    non_cases = int((~cohort.outcome).sum())
-    if len(women) >= max(FEWEST_WOMEN, MOST_SHARE * non_cases):
-        raise Invalid(
-            f"{len(women):,} women have no outcome because their tolerance test lacks a draw or "
-            f"its context, against {non_cases:,} known non-cases. A raised test of that kind does "
-            "count, so these outcomes would make every risk too high. Check that the guideline "
-            "is the laboratory's, record those women's outcomes, or train from a table.",
-            field="from_outcomes",
+class HalfTests(NamedTuple):
+    women: int
+    non_cases: int
+
+    @property
+    def are_many(self) -> bool:
+        return self.women >= max(FEWEST_WOMEN, MOST_SHARE * self.non_cases)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.women:,} women have no outcome because their tolerance test lacks a draw or "
+            f"its context, against {self.non_cases:,} known non-cases. A raised test of that kind "
+            "does count, so the outcomes hold too many cases. Check that the guideline is the "
+            "laboratory's, or record those women's outcomes."
         )
+
+
+def among(
+    connection: sa.Connection, clock: Clock, model: str, record_ids: Collection[str]
+) -> HalfTests:
+    """Of these women, to whom a model for pregnancy gave a risk."""
+    labels = [row for row in _LABELS.rows_for(connection, record_ids) if row.model == model]
+    non_cases = sum(row.counts and not row.outcome for row in labels)
+    if not any(row.derived for row in labels):  # People record a non-case as readily as a case.
+        return HalfTests(0, non_cases)
+    unlabelled = set(record_ids) - {row.record_id for row in labels}
+    women = {
+        row.record_id
+        for row in _INCOMPLETE.rows_for(connection, unlabelled)
+        if not read_patient(row, clock).values.keys().isdisjoint(POST_LOAD)
+    }
+    return HalfTests(len(women), non_cases)
+
+
+def left_out_of(
+    cohort: Cohort,
+    connection: sa.Connection,
+    clock: Clock,
+    model: str,
+    *where: sa.ColumnElement[bool],
+) -> HalfTests:
+    """`cohort` has the outcomes of the model's answers that `where` chooses."""
+    parts = parts_for(COUNTED_UP_TO, len(cohort))
+    # As a condition, this would have SQLite read every answer of the model to find the sample.
+    scored = sa.case((sa.and_(_c.model == model, _c.live, *where), _c.record_id))
+    query = sa.select(scored).where(in_sample(_c.record_id, parts))
+    pieces = in_pieces(connection, _c.record_id)
+    ids = {id for piece in pieces for id in connection.scalars(query.where(piece)).all() if id}
+    women = among(connection, clock, model, ids).women * PARTS // parts
+    return HalfTests(women, int((~cohort.outcome).sum()))

@@ -14,6 +14,7 @@ from gravida.clinical.outcome_rules import for_guideline, with_another_outcome
 from gravida.clinical.patient import Patient
 from gravida.clinical.scorer import FASTING_FROM_WEEK
 from gravida.platform.errors import Conflict, Invalid
+from gravida.platform.paging import in_pieces
 from gravida.registry import store
 from gravida.registry.site import Site
 from gravida.scoring.document import Meaning
@@ -68,7 +69,8 @@ def logged_cohort(
         .where(outcomes.c.counts, *where)
         .order_by(outcomes.c.prediction_id)
     )
-    rows = connection.execute(query).all()
+    pieces = in_pieces(connection, outcomes.c.prediction_id)
+    rows = [row for piece in pieces for row in connection.execute(query.where(piece)).all()]
     if not rows:
         raise Invalid(
             f"No live answer of {name} has an outcome yet. Wait for test results, record "

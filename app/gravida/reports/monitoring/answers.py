@@ -2,18 +2,18 @@
 
 from datetime import date, datetime, timedelta
 from itertools import pairwise
-from math import ceil
 from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
 from gravida.assessments.entries import PATIENT
-from gravida.assessments.log import SUPERSEDED
+from gravida.assessments.log import OUTCOME, SUPERSEDED
 from gravida.assessments.tables import outcomes, predictions
 from gravida.platform.clock import Clock
 from gravida.platform.database import Identifier
 from gravida.platform.ids import first_id_at
-from gravida.reports.monitoring.tables import INDEXED_PARTS, PARTS, in_sample
+from gravida.platform.sampling import PARTS, in_sample, parts_for
+from gravida.reports.monitoring.tables import INDEXED_PARTS
 
 Interval = Literal["day", "week", "month"]
 
@@ -73,20 +73,23 @@ class Answers:
             )
         }
 
+    def rough_volume(self) -> int:
+        return self._roughly(_id, self._wanted)
+
     def sample(self, volume: int) -> list[sa.Row[Any]]:
         """The inputs, probabilities and guidelines of up to `SAMPLE` answers, one to a record."""
         chosen, _ = self._evenly(_id, self._wanted, volume, SAMPLE)
         woman = sa.func.coalesce(predictions.c.record_id, _id).label("woman")
-        query = sa.select(woman, *PATIENT, *predictions.c["probability", "guideline"]).where(chosen)
-        newest_first = self._connection.execute(query.order_by(_id.desc()))
+        about = predictions.c["record_id", "probability", "guideline"]
+        query = sa.select(woman, *PATIENT, *about, OUTCOME).where(chosen)
+        newest_first = self._connection.execute(query.order_by(_id.desc())).all()
         return list({row.woman: row for row in newest_first}.values())
 
     def with_outcomes(self, volume: int | None, not_under: list[str]) -> Known:
         """One answer for each pregnancy. Those under the guidelines in `not_under` are left out."""
         answer = outcomes.c.prediction_id
         in_period = sa.and_(answer >= self._from, answer < self._to, outcomes.c.counts)
-        indexed = sa.select(sa.func.count()).where(in_period, in_sample(answer, INDEXED_PARTS))
-        recorded = self._connection.execute(indexed).scalar_one() * PARTS // INDEXED_PARTS
+        recorded = self._roughly(answer, in_period)
         # Outcomes do not say whose answers they follow, so the shorter list is sampled.
         if volume is not None and volume < recorded:
             chosen, sampled = self._evenly(_id, self._wanted, volume, OUTCOME_SAMPLE)
@@ -96,24 +99,28 @@ class Answers:
         outcome = sa.select(outcomes.c.outcome).where(answer == _id, outcomes.c.counts)
         risk = sa.case((comparable, predictions.c.probability))
         query = sa.select(risk, outcome.scalar_subquery(), SUPERSEDED).where(chosen)
-        rows = [row for row in self._connection.execute(query) if None not in row]
+        rows = [row for row in self._connection.execute(query).all() if None not in row]
         fair = [row for row in rows if not row.superseded]
         risks, had = ([row[place] for row in fair] for place in (0, 1))
         return Known(risks, had, len(rows) - len(fair), sampled)
+
+    def _roughly(self, id: sa.Column[str], where: sa.ColumnElement[bool]) -> int:
+        """How many rows there are, judged by those in the index of the sample."""
+        indexed = sa.select(sa.func.count()).where(where, in_sample(id, INDEXED_PARTS))
+        return self._connection.execute(indexed).scalar_one() * PARTS // INDEXED_PARTS
 
     def _evenly(
         self, id: sa.Column[str], where: sa.ColumnElement[bool], rows: int, wanted: int
     ) -> tuple[sa.ColumnElement[bool], bool]:
         """Answers spread evenly over about `rows` rows, and whether any was passed over."""
-        parts = max(ceil(PARTS * wanted / max(rows, 1)), INDEXED_PARTS)
+        parts = max(parts_for(wanted, rows), INDEXED_PARTS)
         query = sa.select(id).where(where, in_sample(id, parts)).order_by(id)
         ids = self._connection.scalars(query).all()
         size = min(len(ids), wanted)
         chosen = [ids[place * len(ids) // size] for place in range(size)]
         sampled = parts < PARTS or size < len(ids)
-        if (
-            self._connection.dialect.name == "postgresql"
-        ):  # It is slow with thousands of parameters.
+        # PostgreSQL is slow with thousands of parameters.
+        if self._connection.dialect.name == "postgresql":
             return _id == sa.any_(sa.literal(chosen, sa.ARRAY(sa.Text))), sampled
         return _id.in_(chosen), sampled
 

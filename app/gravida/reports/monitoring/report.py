@@ -19,10 +19,12 @@ from gravida.platform.clock import Clock
 from gravida.platform.database import Database
 from gravida.platform.errors import Conflict
 from gravida.registry import objections, store
+from gravida.registry.training import half_tests
 from gravida.reports.monitoring.answers import Answers, Interval
 from gravida.reports.monitoring.drift import FEWEST_VALUES, Drift, drift
 from gravida.scoring import metrics
 from gravida.scoring.card import SMALLEST_GROUP, CalibrationPoint, Card, Performance
+from gravida.scoring.document import ModelDocument
 from gravida.scoring.names import VersionNumber
 from gravida.tabular.cohort import Cohort
 
@@ -56,6 +58,9 @@ class MonitoringReport(BaseModel):
     outcomes: int = Field(description="The answers that `performance` is measured on.")
     outcomes_sampled: bool
     superseded: int = Field(description="Outcomes left out, since the risk was no prediction.")
+    outcomes_skewed: str | None = Field(
+        description="Why the outcomes would mislead, if so. There is then no `performance`."
+    )
     recalibration_advised: bool = Field(
         False, description="Calibration is clearly off, and there are enough cases to mend it."
     )
@@ -78,6 +83,8 @@ def report(
         volume = sum(volumes.values())
         sample = answers.sample(volume)
         known = answers.with_outcomes(volume, others)
+        are_enough = len(known.risks) >= SMALLEST_GROUP
+        skew = _skew(connection, clock, name, whole, sample) if are_enough else None
 
     card = document.card
     inputs = _input_drift(sample, card, clock)
@@ -95,8 +102,9 @@ def report(
         outcomes=len(known.risks),
         outcomes_sampled=known.sampled,
         superseded=known.superseded,
+        outcomes_skewed=skew,
     )
-    if found.outcomes >= SMALLEST_GROUP:
+    if are_enough and not skew:
         found.performance = metrics.performance(known.outcomes, known.risks, document.threshold)
         found.calibration = metrics.calibration_curve(known.outcomes, known.risks)
         found.recalibration_advised = _is_miscalibrated(found.performance)
@@ -110,17 +118,38 @@ def report(
 
 
 def miscalibration(
-    database: Database, guideline: Guideline, name: str, version: int
+    database: Database, clock: Clock, guideline: Guideline, name: str, version: int
 ) -> Performance | None:
     """The version's figures over all time, if they call for a recalibration.
 
     An outcome comes months after its answer, so a recent period has too few to tell.
     """
     with database.read() as connection:
-        others = with_another_outcome(store.load(connection, name, version), guideline)
-        known = Answers(connection, name, version, None, None).with_outcomes(None, others)
-    figures = metrics.performance(known.outcomes, known.risks) if known.risks else None
-    return figures if figures and _is_miscalibrated(figures) else None
+        whole = store.load(connection, name, version)
+        answers = Answers(connection, name, version, None, None)
+        known = answers.with_outcomes(None, with_another_outcome(whole, guideline))
+        figures = metrics.performance(known.outcomes, known.risks) if known.risks else None
+        if not (figures and _is_miscalibrated(figures)):
+            return None
+        sample = answers.sample(answers.rough_volume())
+        return None if _skew(connection, clock, name, whole, sample) else figures
+
+
+def _skew(
+    connection: sa.Connection,
+    clock: Clock,
+    name: str,
+    document: ModelDocument,
+    sample: list[sa.Row[Any]],
+) -> str | None:
+    """Why the outcomes of the women in the sample would mislead, if they would."""
+    if not document.meaning.pregnant:
+        return None
+    sample = sample[:: max(len(sample) // half_tests.SAMPLE, 1)]
+    found = half_tests.among(connection, clock, name, {row.record_id for row in sample} - {None})
+    with_no_record = sum(row.outcome is False and not row.record_id for row in sample)
+    found = found._replace(non_cases=found.non_cases + with_no_record)
+    return f"In a sample of {len(sample):,}, {found}" if found.are_many else None
 
 
 def _is_miscalibrated(figures: Performance) -> bool:
@@ -162,6 +191,8 @@ def _notes(found: MonitoringReport) -> list[str]:
         notes.append(
             f"Accuracy leaves out {found.superseded:,} whose own results had settled the outcome."
         )
+    if found.outcomes_skewed:
+        return [*notes, "Accuracy is not measured, since the known outcomes would mislead."]
     if found.performance is None:
         notes.append(f"Accuracy needs {SMALLEST_GROUP} outcomes, and has {found.outcomes}.")
         return notes

@@ -9,8 +9,12 @@ import numpy as np
 import sqlalchemy as sa
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from gravida.platform.clock import Clock
 from gravida.platform.database import Database
+from gravida.platform.sampling import in_sample, parts_for
 from gravida.records import store
+from gravida.registry.loaded import PREGNANT_MODEL
+from gravida.registry.training import half_tests
 from gravida.reports.service.measures import (
     AGE_BANDS,
     DIMENSIONS,
@@ -27,6 +31,11 @@ from gravida.scoring.metrics import Z, wilson
 POOLED = "Smaller groups together"
 UNKNOWN = "Not recorded"
 OWN_SYSTEM = "The site's own"
+SKEWED = (
+    "Many tolerance tests lack a draw or their context, and such a test counts only if it is "
+    "raised. So the share diagnosed reads too high, and the model is not judged. Check that the "
+    "guideline is the laboratory's."
+)
 
 _NO_CASE_BOUND = -log(0.025)
 
@@ -81,22 +90,29 @@ class ServiceReport(Counts):
     until: date | None
     measures: dict[str, Measure]
     groups: dict[Dimension, dict[str, int]] = Field(description="The pregnancies in each group.")
+    outcomes_skewed: str | None = Field(
+        description="Why `diagnosed` reads too high a share, if so. `calibration` is then empty."
+    )
 
 
-def service_report(database: Database, today: date, period: Period) -> ServiceReport:
+def service_report(database: Database, clock: Clock, period: Period) -> ServiceReport:
+    today, in_period = clock.today(), []
     sums = _sums(today.toordinal())
     keys = summaries.c[tuple(DIMENSIONS)]
-    query = sa.select(*keys, *sums.values()).group_by(*keys)
     if period.since:
-        query = query.where(summaries.c.due_on >= period.since.toordinal())
+        in_period.append(summaries.c.due_on >= period.since.toordinal())
     if period.until:
-        query = query.where(summaries.c.due_on <= period.until.toordinal())
+        in_period.append(summaries.c.due_on <= period.until.toordinal())
+    query = sa.select(*keys, *sums.values()).where(*in_period).group_by(*keys)
     with database.read() as connection:
         rows, aliases = connection.execute(query).all(), store.aliases(connection)
+        skew = _skew(connection, clock, in_period, sum(row[len(keys)] for row in rows))
 
     # A sum of no values is null.
     cells = np.array([row[len(keys) :] for row in rows], float).reshape(len(rows), len(sums))
     cells = np.nan_to_num(cells)
+    if skew:
+        cells[:, [list(sums).index(name) for name in ("forecasts", "observed", "expected")]] = 0
     overall = dict(zip(sums, cells.sum(axis=0).tolist(), strict=True))
     groups: dict[Dimension, dict[str, Totals]] = {}
     for place, dimension in enumerate(DIMENSIONS):
@@ -117,7 +133,18 @@ def service_report(database: Database, today: date, period: Period) -> ServiceRe
             dimension: {name: int(totals["pregnancies"]) for name, totals in found.items()}
             for dimension, found in groups.items()
         },
+        outcomes_skewed=skew,
     )
+
+
+def _skew(
+    connection: sa.Connection, clock: Clock, in_period: list[sa.ColumnElement[bool]], size: int
+) -> str | None:
+    """Judged on an even sample of the period's `size` pregnancies. It gives no count away."""
+    hers = summaries.c.record_id
+    sampled = in_sample(hers, parts_for(half_tests.SAMPLE, size))
+    ids = set(connection.scalars(sa.select(hers).where(summaries.c.booked, sampled, *in_period)))
+    return SKEWED if half_tests.among(connection, clock, PREGNANT_MODEL, ids).are_many else None
 
 
 def _sums(today: int) -> dict[str, sa.ColumnElement[Any]]:

@@ -29,7 +29,7 @@ def get_service_report(
     _: Admin, database: Db, keeper: Keeper, query: Annotated[ReportQuery, Query()]
 ) -> ServiceReport | Response:
     """Who was tested, diagnosed and followed up. By default it covers all time."""
-    report = service_report(database, keeper.clock.today(), query)
+    report = service_report(database, keeper.clock, query)
     if query.format == "json":
         return report
     content = spreadsheet.write_spreadsheet(report)

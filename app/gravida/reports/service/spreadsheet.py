@@ -46,6 +46,7 @@ def _summary(report: ServiceReport) -> Iterator[Row]:
         "Pregnancies": report.pregnancies,
         "Tested (a complete test, or a diagnosis)": report.tested,
         "Diagnosed (gestational or overt)": report.diagnosed,
+        **({"Caution": report.outcomes_skewed} if report.outcomes_skewed else {}),
         **{one.label: one.definition for one in report.measures.values()},
     }
     return ((line, "") for line in lines.items())
