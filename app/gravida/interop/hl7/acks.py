@@ -3,16 +3,19 @@
 import re
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 
 from gravida.interop.hl7.wire import (
+    DELIMITERS,
     File,
     Message,
     MessageRefused,
     Segment,
     echo,
     escape,
+    part,
     segment,
     write_time,
 )
@@ -28,6 +31,8 @@ NO_HEADER = Segment("MSH|^~\\&")
 _EVENTS = RESULT_EVENTS | {"ADT": ADT_EVENTS}
 _VERSION = re.compile(r"2\.[1-9](\.\d)?", re.ASCII)
 _CONDITIONS = ("AL", "NE", "ER", "SU")
+_NEVER_ACKNOWLEDGED = "|||NE|NE"
+"""MSH-13 to MSH-16."""
 _ERRORS = {
     100: "Segment sequence error",
     101: "Required field missing",
@@ -42,21 +47,20 @@ _ERRORS = {
 
 def check_header(message: Message) -> None:
     """Raise `MessageRefused` unless this is a message of results, or an ADT, that can be read."""
-    header = message.header
-    if (events := _EVENTS.get(header.text(9))) is None:
+    if (events := _EVENTS.get(message.type)) is None:
         text = "Only results and news of patients are taken: send ORU, OUL or ADT."
         raise MessageRefused(200, text, "MSH", 9)
-    if (header.text(9, 2) or RESULT_EVENTS.get(header.text(9), [""])[0]) not in events:
+    if (message.event or RESULT_EVENTS.get(message.type, [""])[0]) not in events:
         raise MessageRefused(201, f"The event must be one of {', '.join(events)}.", "MSH", 9)
-    if header.text(11) not in ("P", "T", "D"):
+    if message.processing_id not in ("P", "T", "D"):
         raise MessageRefused(202, "MSH-11 must be P, T or D.", "MSH", 11)
-    if not _VERSION.fullmatch(header.text(12)):
+    if not _version_in(message.header[12]):
         raise MessageRefused(203, "MSH-12 must be a version of HL7 v2, such as 2.5.1.", "MSH", 12)
     if message.delimiters is None:
         raise MessageRefused(
             102, "MSH-1 and MSH-2 must be five different punctuation marks.", "MSH", 2
         )
-    if not header.text(10):
+    if not message.control_id:
         raise MessageRefused(101, "MSH-10, the message control ID, is missing.", "MSH", 10)
 
 
@@ -64,26 +68,24 @@ def new_control_id() -> str:
     return secrets.token_hex(10)
 
 
-def version_of(header: Segment) -> str:
-    version = header.text(12)
-    return version if _VERSION.fullmatch(version) else LATEST
+@lru_cache(maxsize=64)
+def _version_in(field: str) -> str | None:
+    version = part(field.partition("~")[0])
+    return version if _VERSION.fullmatch(version) else None
 
 
-def reply_header(to: Segment, kind: str, control_id: str, at: datetime) -> dict[int, str]:
-    """The MSH fields of a message that goes back to whoever sent `to`."""
-    version = version_of(to)
+def _addressed(to: Segment, at: datetime) -> str:
+    """Fields 1 to 7 of a header that answers `to`."""
+    parties = echo(f"{to[5] or APPLICATION}|{to[6]}|{to[3]}|{to[4]}")
+    return f"{DELIMITERS}|{parties}|{write_time(at)}"
+
+
+def reply_header(to: Segment, kind: str, control_id: str, at: datetime, more: str = "") -> str:
+    """The MSH of a message that goes back to whoever sent `to`. `more` follows MSH-12."""
+    version = _version_in(to[12]) or LATEST
     structure = "" if version < "2.3.1" else "^ACK" if kind.startswith("ACK") else "^ORU_R01"
-    return {
-        3: echo(to[5]) or APPLICATION,
-        4: echo(to[6]),
-        5: echo(to[3]),
-        6: echo(to[4]),
-        7: write_time(at),
-        9: (kind + structure).rstrip("^"),
-        10: control_id,
-        11: echo(to[11]) or "P",
-        12: version,
-    }
+    kind, processing_id = (kind + structure).rstrip("^"), echo(to[11]) or "P"
+    return f"MSH{_addressed(to, at)}||{kind}|{control_id}|{processing_id}|{version}{more}\r"
 
 
 @dataclass(slots=True)
@@ -95,8 +97,9 @@ class Receipt:
     encoding: str = "utf-8"
     original_mode: bool = False
     """The sender's profile overrules MSH-15 and MSH-16."""
-    control_id: str = field(default_factory=new_control_id)
-    at: datetime = field(default_factory=now)
+    control_id: str | None = None
+    at: datetime | None = None
+    """The id and time of the ACK of a stored message. Any other gets new ones."""
     notes: Sequence[str] = ()
     interpretation: str | None = None
     """The ORU of its readings, if one was asked for and there is any."""
@@ -115,7 +118,7 @@ class Receipt:
         """In enhanced mode, the application ACK that follows as an exchange of its own."""
         separate = not self.original_mode and self._condition(15) not in ("", "NE")
         if separate and self._asks(16) and not self.refusal:
-            return self._ack("AA", control_id, {15: "NE", 16: "NE"})
+            return self._ack("AA", control_id, _NEVER_ACKNOWLEDGED)
         return None
 
     def application_ack(self) -> str:
@@ -132,12 +135,12 @@ class Receipt:
     def _asks(self, number: int) -> bool:
         return self._condition(number) in ("AL", "ER" if self.refusal else "SU")
 
-    def _ack(self, code: str, control_id: str, more: dict[int, str] | None = None) -> str:
-        kind = f"ACK^{escape(self.header.text(9, 2))}"
-        header = reply_header(self.header, kind, control_id, self.at) | (more or {})
+    def _ack(self, code: str, control_id: str | None, more: str = "") -> str:
+        to, kind = self.header, f"ACK^{escape(self.header.text(9, 2))}"
+        ack = reply_header(to, kind, control_id or new_control_id(), self.at or now(), more)
         text = escape(str(self.refusal or " ".join(self.notes))[:MAX_TEXT])
-        ack = segment("MSH", header) + segment("MSA", {1: code, 2: echo(self.header[10]), 3: text})
-        return ack + _error(self.refusal, header[12]) if self.refusal else ack
+        ack += f"MSA|{code}|{echo(to[10])}|{text}".rstrip("|") + "\r"
+        return ack + _error(self.refusal, _version_in(to[12]) or LATEST) if self.refusal else ack
 
 
 def _error(refusal: MessageRefused, version: str) -> str:
@@ -154,9 +157,6 @@ def reply_to(file: File, replies: list[str]) -> str:
         replies = [*replies, Receipt(NO_HEADER, file.miscount).application_ack()]
     if not (envelope := file.envelope):
         return "".join(replies)
-    header = reply_header(envelope, "", "", now())
-    fields = {n: header[n] for n in range(3, 8)} | {11: new_control_id(), 12: echo(envelope[11])}
-    batch = segment("BHS", fields) + "".join(replies) + segment("BTS", {1: str(len(replies))})
-    if envelope[0] == "FHS":
-        return segment("FHS", fields) + batch + segment("FTS", {1: "1"})
-    return batch
+    fields = f"{_addressed(envelope, now())}||||{new_control_id()}|{echo(envelope[11])}".rstrip("|")
+    batch = f"BHS{fields}\r{''.join(replies)}BTS|{len(replies)}\r"
+    return f"FHS{fields}\r{batch}FTS|1\r" if envelope[0] == "FHS" else batch

@@ -29,8 +29,7 @@ class Join(NamedTuple):
 
 
 def read_joins(message: Message, profile: Profile) -> list[Join]:
-    header = message.header
-    if header.text(9) != "ADT" or header.text(9, 2) not in JOINING_EVENTS:
+    if message.type != "ADT" or message.event not in JOINING_EVENTS:
         return []
     joins: list[Join] = []
     pid = Segment("")

@@ -8,11 +8,10 @@ from gravida.interop.hl7.codes import Codebook
 from gravida.interop.hl7.profile import Profile
 from gravida.interop.hl7.senders import profile_of
 from gravida.interop.hl7.tables import senders
+from gravida.platform.prepared import KEYS, PreparedQuery
 from gravida.platform.settings import Settings
 
-_REVISIONS = sa.select(*senders.c["id", "revision"]).where(
-    senders.c.id.in_(sa.bindparam("ids", expanding=True))
-)
+_REVISIONS = PreparedQuery(sa.select(*senders.c["id", "revision"]).where(senders.c.id.in_(KEYS)))
 
 
 class Codebooks:
@@ -24,7 +23,7 @@ class Codebooks:
     def current(self, connection: sa.Connection, ids: Collection[str]) -> dict[str, Codebook]:
         """Those of the senders that exist."""
         found = {}
-        for id, revision in connection.execute(_REVISIONS, {"ids": list(ids)}).all():
+        for id, revision in _REVISIONS.rows_for(connection, ids):
             if id not in self._known or self._known[id][0] != revision:
                 self._known[id] = revision, Codebook(profile_of(connection, id), self._own_codes)
             found[id] = self._known[id][1]

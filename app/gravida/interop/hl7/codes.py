@@ -17,6 +17,8 @@ MAX_NAME = 200
 
 _LOINC_SYSTEMS = ("LN", "LOINC", "2.16.840.1.113883.6.1", "HTTP://LOINC.ORG")
 _LOINC_SHAPE = re.compile(r"\d{1,7}-\d")
+_MEASURED = frozenset(filter(measure_of, FIELDS))
+_PLAIN_NUMBER = re.compile(r"\d{1,9}(?:\.\d{1,9})?", re.ASCII)
 _FLAGS = {"Y": True, "YES": True, "TRUE": True, "N": False, "NO": False, "FALSE": False}
 
 
@@ -56,9 +58,13 @@ class Codebook:
     def __init__(self, profile: Profile, own_codes: OwnCodes | None = None) -> None:
         self.profile, self.own_codes = profile, own_codes or {}
         self._remembered = lru_cache(maxsize=2000)(self._look_up)
+        self._panels = lru_cache(maxsize=2000)(self._panel)
 
     def panel(self, coded: str) -> tuple[str, int | None]:
         """The code in OBR-4, and the load that it implies."""
+        return self._panels(coded[:MAX_FIELD])
+
+    def _panel(self, coded: str) -> tuple[str, int | None]:
         code = as_name(part(coded))
         return code, self.profile.order_loads.get(code) or loinc.ORDER_LOADS.get(
             _loinc_code(coded) or ""
@@ -126,6 +132,8 @@ def described(coded: str) -> tuple[str | None, str]:
 
 def read_value(obx: Segment, name: str, unit: str) -> Value:
     """What OBX-5 says. `unit` is that of OBX-6, or the one that the code is mapped with."""
+    if name in _MEASURED and unit != FRACTION and _PLAIN_NUMBER.fullmatch(obx[5]):
+        return Value(float(obx[5]), unit)
     text = obx.text(5)
     unreadable = Value(None, unit, None, "its value cannot be read" if obx[5].strip() else None)
     if name == loinc.URINE_GLUCOSE:

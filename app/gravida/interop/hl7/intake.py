@@ -21,23 +21,25 @@ from gravida.interop.hl7.order_processor import OrderProcessor, Sent, processing
 from gravida.interop.hl7.order_reader import reads_whole_record
 from gravida.interop.hl7.results import Oru, digest
 from gravida.interop.hl7.tables import messages, subjects
-from gravida.interop.hl7.wire import Message, MessageRefused, lines
+from gravida.interop.hl7.wire import Message, MessageRefused
 from gravida.interop.hl7.workload import TooMuchWork, check_work, in_groups
 from gravida.platform.batching import MicroBatcher
 from gravida.platform.database import insert_many, stored_moment
 from gravida.platform.errors import Unavailable
 from gravida.platform.ids import new_ids
+from gravida.platform.prepared import KEYS, PreparedQuery
 from gravida.platform.problems import log_fault
 from gravida.platform.services import Services
 
 MAX_NOTES = 20
 
 _COUNTED = Counter("gravida_hl7_messages", "HL7 v2 messages received.", ["outcome"])
-_EARLIER = sa.select(*messages.c["digest", "id", "received_at", "notes"]).where(
-    messages.c.digest.in_(sa.bindparam("digests", expanding=True))
+_EARLIER = PreparedQuery(
+    sa.select(*messages.c["digest", "id", "received_at", "notes"]).where(
+        messages.c.digest.in_(KEYS)
+    )
 )
-
-_LAST_ID = sa.select(sa.func.max(messages.c.id))
+_LAST_ID = PreparedQuery(sa.select(sa.func.max(messages.c.id)))
 
 logger = logging.getLogger("gravida")
 
@@ -160,7 +162,7 @@ class Intake:
                 senders.add(connection, *name)
                 known[sender_id] = codebook
             work.reader.profiles[sender_id] = profile
-            content = digest(b"\r".join(lines(message.raw)).decode("latin-1"))
+            content = digest(message.content.decode("latin-1"))
             sent = Sent(oru, id, sender_id, one.caller, at)
             accepted.append(_Accepted(one, sent, joins, receipt, content))
         return receipts, accepted
@@ -168,7 +170,7 @@ class Intake:
 
 def _store_accepted(work: OrderProcessor, accepted: list[_Accepted]) -> None:
     connection = work.batch.connection
-    found = connection.execute(_EARLIER, {"digests": [one.digest for one in accepted]})
+    found = _EARLIER.rows_for(connection, [one.digest for one in accepted])
     earlier = {content: rest for content, *rest in found}
     work.load([one.sent for one in accepted])
     check_work(work.records_in(one.sent) for one in accepted)
@@ -222,8 +224,8 @@ def _in_groups(arrivals: list[_Arrival]) -> Iterator[list[_Arrival]]:
 
 def _new_message_ids(connection: sa.Connection, at: datetime, count: int) -> list[str]:
     """Ids above every stored one, even if the clock has been set back."""
-    ids, last = new_ids(at, count), connection.scalar(_LAST_ID) or ""
-    if ids[0] > last:
+    ids, [(last,)] = new_ids(at, count), _LAST_ID.rows(connection)
+    if last is None or ids[0] > last:
         return ids
     prefix, _, number = last.rpartition("-")
     return [f"{prefix}-{int(number, 16) + step:012x}" for step in range(1, count + 1)]

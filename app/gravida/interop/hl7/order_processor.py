@@ -23,7 +23,6 @@ from gravida.interop.hl7.orders import (
     Stamp,
     corrects,
     is_test,
-    number_key,
 )
 from gravida.interop.hl7.person import read_ethnicity
 from gravida.interop.hl7.results import MAX_RESULTS, OrderReport, Oru, Subject
@@ -96,13 +95,9 @@ class OrderProcessor:
         real = (sent for sent in messages if not sent.oru.is_test)
         self.batch.load([self._about(one, sent) for sent in real for one in sent.oru.subjects])
         self.load_orders(id for sent in messages for id in sent.oru.order_ids)
+        subjects = (subject for sent in messages for subject in sent.oru.subjects)
         self.orders.load_numbers(
-            {
-                number_key(sent.sender_id, report)
-                for sent in messages
-                for subject in sent.oru.subjects
-                for report in subject.reports.values()
-            }
+            {one.number_key for her in subjects for one in her.reports.values()}
         )
 
     def records_in(self, sent: Sent) -> Iterator[tuple[Record, int]]:
@@ -136,13 +131,13 @@ class OrderProcessor:
         for order in filter(None, map(self.orders.get, oru.order_ids)):
             if len(order.slots) > MAX_RESULTS:
                 raise MessageRefused(207, f"An order is over the limit of {MAX_RESULTS} results.")
-        current, record_ids = zip(
-            *(self._take_subject(one, sent) for one in oru.subjects), strict=True
-        )
-        notes = [] if all(current) else ["A result was passed over: a later message replaced it."]
+        taken = [self._take_subject(one, sent) for one in oru.subjects]
+        notes = []
+        if not all(current for current, _ in taken):
+            notes.append("A result was passed over: a later message replaced it.")
         if count := len(oru.unread):
             notes.append(f"Results not read, as their code or unit is not mapped: {count}.")
-        return Taken(notes, list(record_ids))
+        return Taken(notes, [record_id for _, record_id in taken])
 
     def _take_subject(self, subject: Subject, sent: Sent) -> tuple[bool, str | None]:
         """Returns whether no result was out of date, and the record that she was filed in."""
@@ -162,9 +157,10 @@ class OrderProcessor:
                 same_person = former.id in self._her_orders_numbered(subject, report.number, sent)
                 former.give_to(order, stamp, same_person)
                 self.change(former, sent.caller, revised=True)
-            if not corrects(report) and order.has_corrected(stamp):
-                order.corrected_at = None  # The original was hers too.
-            elif corrects(report) and is_new_to_her:
+            if not corrects(report):
+                if order.has_corrected(stamp):
+                    order.corrected_at = None  # The original was hers too.
+            elif is_new_to_her:
                 order.corrected_at = stamp.sent
             order.take_heading(subject.person, report, stamp)
             current &= order.take(report, stamp)
@@ -183,7 +179,7 @@ class OrderProcessor:
         return Order(
             id=report.order_id,
             sender_id=sent.sender_id,
-            number_key=number_key(sent.sender_id, report),
+            number_key=report.number_key,
             person=subject.person,
             heading=report.heading,
             stamp=stamp,
@@ -194,7 +190,7 @@ class OrderProcessor:
     def _corrected_already(self, report: OrderReport, stamp: Stamp, sent: Sent) -> Order | None:
         """Another patient's order, if its correction has overtaken this, its original."""
         order = self.orders.get(report.order_id)
-        ids = self.orders.ids_with_number(number_key(sent.sender_id, report)) - {report.order_id}
+        ids = self.orders.ids_with_number(report.number_key) - {report.order_id}
         if not ids or corrects(report) or (order and order.stands):
             return None
         self.load_orders(ids)
@@ -215,12 +211,13 @@ class OrderProcessor:
 
         If several patients have its number, the number tells nothing.
         """
-        if (order := self.orders.get(report.order_id)) and order.stands:
+        order, ids = (
+            self.orders.get(report.order_id),
+            self.orders.ids_with_number(report.number_key),
+        )
+        if not ids or (order and order.stands):
             return None
         hers = self._her_orders_numbered(subject, report.number, sent)
-        if not (hers or corrects(report)):
-            return None
-        ids = self.orders.ids_with_number(number_key(sent.sender_id, report))
         self.load_orders(ids := ids & hers or (ids if corrects(report) else set()))
         found = [one for one in filter(None, map(self.orders.get, ids)) if one.stands]
         return found[0] if len(found) == 1 and found[0].stamp.message_id < sent.id else None

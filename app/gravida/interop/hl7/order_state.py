@@ -16,8 +16,8 @@ VERSION = 2
 
 
 def dump(order: Order) -> str:
-    members = {name: getattr(order, name) for name in Order.__slots__}
-    return orjson.dumps({"version": VERSION, **members}, default=members_of).decode()
+    """orjson is quickest with a dataclass that has no slots, so the parts of an order are such."""
+    return orjson.dumps({"version": VERSION, **vars(order)}, default=members_of).decode()
 
 
 def load(text: str) -> Order:

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from typing import NamedTuple
+from functools import lru_cache
 
 from gravida.clinical.fields import RESULTS
 from gravida.clinical.loinc import NEVER_USED
 from gravida.clinical.observation import CORRECTIONS, STANDING, Observation, Person
-from gravida.interop.hl7.results import Heading, OrderReport, Result, digest
+from gravida.interop.hl7.results import Heading, OrderReport, Result
 from gravida.interop.hl7.wire import Segment
 
 SOURCE = "hl7"
@@ -16,14 +16,15 @@ REVIEW = "review"
 MAX_MESSAGES = 200
 """An order remembers this many of its latest messages."""
 
-TESTS = (*RESULTS, *NEVER_USED)
-OF_ONE_ORDER = (*TESTS, "ogtt_load", "insulin_2h")
+TESTS = frozenset((*RESULTS, *NEVER_USED))
+OF_ONE_ORDER = TESTS | {"ogtt_load", "insulin_2h"}
 WITHDRAWN = ("entered-in-error", "cancelled")
 _AMENDING = (*CORRECTIONS, *WITHDRAWN)
 _PENDING = ("preliminary", "registered", "unknown")
 
 
-class Stamp(NamedTuple):
+@dataclass(frozen=True)
+class Stamp:
     """Places a message among the others of its order."""
 
     sent: float | None
@@ -40,7 +41,7 @@ class Stamp(NamedTuple):
         return self.message_id < other.message_id
 
 
-@dataclass(slots=True)
+@dataclass
 class Slot:
     """What stands for one code and sub-ID. It is several results if one message gave several."""
 
@@ -56,18 +57,14 @@ class Slot:
 
     def repeats(self, other: "Slot") -> bool:
         """Whether only the message differs. Her record then keeps the order as it is."""
-        mine, theirs = (
-            [one._replace(observed=one.observed._replace(source="")) for one in slot.results]
-            for slot in (self, other)
-        )
+        mine, theirs = ([one.but(source="") for one in slot.results] for slot in (self, other))
         return mine == theirs
 
     def with_status(self, status: str, stamp: Stamp) -> "Slot":
-        results = [r._replace(observed=r.observed._replace(status=status)) for r in self.results]
-        return Slot(stamp, self.origin, results)
+        return Slot(stamp, self.origin, [one.but(status=status) for one in self.results])
 
 
-@dataclass(slots=True)
+@dataclass
 class Order:
     id: str
     sender_id: str
@@ -99,10 +96,10 @@ class Order:
     """The oldest submission in her record when that reading was made."""
 
     def take_heading(self, person: Person, report: OrderReport, stamp: Stamp) -> None:
-        latest_correction = corrects(report) and self.stamp.arrived_before(stamp)
-        if stamp.sent_before(self.stamp) and not latest_correction:
+        is_older = stamp.sent_before(self.stamp)
+        if is_older and not (corrects(report) and self.stamp.arrived_before(stamp)):
             return
-        if _without_sources(person) != _without_sources(self.person):
+        if person != self.person and _without_sources(person) != _without_sources(self.person):
             self.person = person
         self.heading, self.stamp = report.heading, stamp
         self.collected = report.collected or self.collected
@@ -128,7 +125,8 @@ class Order:
         current = [self._put(slot) for slot in incoming.values()]
         for panel in report.cancelled:
             self.cancelled[panel] = max(id, self.cancelled.get(panel, ""))
-        self._apply_cancellations()
+        if self.moved or self.cancelled:
+            self._apply_cancellations()
         return all(current)
 
     def give_to(self, other: "Order", stamp: Stamp, same_person: bool) -> None:
@@ -169,12 +167,12 @@ class Order:
         return True
 
     def _place_of(self, new: Slot) -> int | None:
-        result = new.results[-1]
-        same_code = {
-            slot.results[0].sub_id: place
-            for place, slot in enumerate(self.slots)
-            if _is_same_test(slot.results[0], result)
-        }
+        result, same_code = new.results[-1], {}
+        for place, slot in enumerate(self.slots):
+            known = slot.results[0]
+            # A code that is mapped between two messages still names the same result.
+            if known.code == result.code or known.sent_as == result.sent_as != "":
+                same_code[known.sub_id] = place
         # A correction still finds the only result of its code if just one of them has a sub-ID.
         if len(same_code) == 1 and (new.status in _AMENDING or result.confirms):
             [(sub_id, place)] = same_code.items()
@@ -218,14 +216,13 @@ class Order:
         self.slots = [*(one for one in self.slots if one.origin != REVIEW), slot]
 
 
-def number_key(sender_id: str, report: OrderReport) -> str:
-    """Names an order whoever its patient is. It has the day, as laboratories reuse numbers."""
-    mode, day = Segment(report.heading.msh).text(11), Segment(report.heading.obr).text(7)[:8]
-    return digest(sender_id, mode, report.number, day)
-
-
 def is_test(heading: Heading) -> bool:
-    return Segment(heading.msh).text(11) != "P"
+    return _processing_id(heading.msh) != "P"
+
+
+@lru_cache(maxsize=256)
+def _processing_id(msh: str) -> str:
+    return Segment(msh).text(11)
 
 
 def _who(heading: Heading) -> tuple[str, ...]:
@@ -239,11 +236,6 @@ def _without_sources(person: Person) -> Person:
 
 def _without(ids: list[str], id: str) -> list[str]:
     return [one for one in ids if one != id]
-
-
-def _is_same_test(one: Result, other: Result) -> bool:
-    """A code that is mapped between two messages still names the same result."""
-    return one.code == other.code or one.sent_as == other.sent_as != ""
 
 
 def _is_out_of_date(new: Slot, old: Slot) -> bool:

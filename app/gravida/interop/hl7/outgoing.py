@@ -48,11 +48,11 @@ def write_oru(
             last_pid = outbound.heading.pid
             body.append((last_pid.rstrip("|") or "PID") + "\r")
         body += _order(outbound, place, write_time(at))
-    header = reply_header(Segment(outbound_results[0].heading.msh), "ORU^R01", control_id, at)
-    text = "".join(body)
-    if charset or not (text + outbound_results[0].heading.msh).isascii():
-        header[18] = charset or "UNICODE UTF-8"
-    return segment("MSH", header) + text
+    text, answered = "".join(body), outbound_results[0].heading.msh
+    if not (charset or (text + answered).isascii()):
+        charset = "UNICODE UTF-8"
+    msh_18 = f"||||||{charset}" if charset else ""
+    return reply_header(Segment(answered), "ORU^R01", control_id, at, msh_18) + text
 
 
 def _order(outbound: OutboundResult, place: int, time: str) -> list[str]:

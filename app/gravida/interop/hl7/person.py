@@ -2,7 +2,7 @@
 
 from calendar import monthrange
 from datetime import date
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gravida.clinical import diagnosis_codes
 from gravida.clinical.observation import Identifier, Person, identifier_kind
@@ -10,17 +10,28 @@ from gravida.clinical.patient import check_value
 from gravida.interop.hl7.codes import as_name
 from gravida.interop.hl7.wire import MessageRefused, Segment, part, read_time
 from gravida.platform.errors import Invalid
+from gravida.records.identity import MAX_IDENTIFIERS
 
 _SEXES: dict[str, Literal["female", "male"]] = {"F": "female", "M": "male"}
 _SYSTEMS = {
     **dict.fromkeys(("I10", "I10C", "ICD10", "ICD10CM", "ICD10AM", ""), diagnosis_codes.ICD_10),
     **dict.fromkeys(("SCT", "SNM", "SNOMED", "SNOMEDCT"), diagnosis_codes.SNOMED),
 }
+_RANKS = {"MR": 0, "SS": 2}
+
+
+class _Number(NamedTuple):
+    """One repeat of a CX field."""
+
+    value: str
+    authority: str
+    type: str
 
 
 def read_person(pid: Segment, place: int, own_authority: str | None) -> tuple[Person, str]:
     """Her details, and who she is in a form that no setting changes."""
-    identity, patient_id = _identify(pid, own_authority)
+    fields = [_numbers_in(pid[n]) for n in (3, 2, 4) if pid[n]]
+    identity, patient_id = _identify([one for field in fields for one in field], own_authority)
     try:
         if patient_id:
             check_value("patient_id", patient_id)
@@ -28,9 +39,8 @@ def read_person(pid: Segment, place: int, own_authority: str | None) -> tuple[Pe
         raise MessageRefused(102, f"In PID-3, the {error}", "PID", 3, place) from None
     born, exact = _birth_date(pid.text(7))
     sex = _SEXES.get(pid.text(8).upper())
-    person = Person(
-        patient_id or None, sex, born, (), exact, _identifiers(pid), _name(pid), _died(pid)
-    )
+    identifiers = _identifiers(fields[0]) if fields else ()
+    person = Person(patient_id or None, sex, born, (), exact, identifiers, _name(pid), _died(pid))
     return person, identity or f"|{pid[5]}|{pid[7]}"
 
 
@@ -56,30 +66,30 @@ def read_dg1(dg1: Segment, source: str, ordered: date | None) -> diagnosis_codes
     )
 
 
-def _identify(pid: Segment, own_authority: str | None) -> tuple[str, str]:
+def _numbers_in(field: str) -> list[_Number]:
+    return [
+        _Number(number, next(filter(None, part(one, 4).split("&")), ""), part(one, 5))
+        for one in field.split("~", MAX_IDENTIFIERS)
+        if (number := part(one))
+    ]
+
+
+def _identify(numbers: list[_Number], own_authority: str | None) -> tuple[str, str]:
     """Her record number with its authority, and the id under which she is logged."""
-    repeats = (one for n in (3, 2, 4) if pid[n] for one in pid[n].split("~", 20) if part(one))
-    found = []
-    for one in repeats:
-        authority = next(filter(None, part(one, 4).split("&")), "")
-        rank = {"MR": 0, "SS": 2}.get(part(one, 5), 1)
-        found.append((rank, part(one), authority))
-    if not found:
+    if not numbers:
         return "", ""
-    found.sort(key=lambda one: one[0])
-    _, number, authority = found[0]
-    identity = f"{number}^^^{authority}" if authority else number
-    own = (number for _, number, authority in found if authority == own_authority)
-    return identity, next(own, identity)
+    numbers.sort(key=lambda one: _RANKS.get(one.type, 1))
+    value, authority, _ = numbers[0]
+    identity = f"{value}^^^{authority}" if authority else value
+    own = [one.value for one in numbers if one.authority == own_authority]
+    return identity, own[0] if own else identity
 
 
-def _identifiers(pid: Segment) -> tuple[Identifier, ...]:
-    found = []
-    for one in (pid[3] or pid[2] or pid[4]).split("~", 20)[:20]:
-        if number := part(one):
-            authority = next(filter(None, part(one, 4).split("&")), "")
-            kind = identifier_kind(part(one, 5).split())
-            found.append(Identifier(as_name(number), as_name(authority), kind))
+def _identifiers(numbers: list[_Number]) -> tuple[Identifier, ...]:
+    found = [
+        Identifier(as_name(value), as_name(authority), identifier_kind(type.split()))
+        for value, authority, type in numbers[:MAX_IDENTIFIERS]
+    ]
     return tuple(dict.fromkeys(found))
 
 

@@ -1,9 +1,9 @@
 """What a message of results says: its patients, their orders, and what Gravida reads in them."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, tzinfo
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gravida.clinical import loinc, unread
 from gravida.clinical.candidate import may_be_critical
@@ -46,7 +46,8 @@ _CANCELLED = ("CA", "OC", "CR")
 _AMENDING = ("corrected", "amended", "entered-in-error")
 
 
-class Result(NamedTuple):
+@dataclass
+class Result:
     code: str
     sub_id: str
     panel: str
@@ -55,6 +56,10 @@ class Result(NamedTuple):
     """Status U or V: the value sent earlier is now final."""
     sent_as: str = ""
     """OBX-3 as it came. Unlike `code`, it does not change with the sender's mappings."""
+
+    def but(self, **changes: Any) -> "Result":
+        """A copy, with these members of its observation changed."""
+        return replace(self, observed=self.observed._replace(**changes))
 
 
 class Heading(NamedTuple):
@@ -71,6 +76,8 @@ class OrderReport:
 
     order_id: str
     number: str
+    number_key: str
+    """Names the order whoever its patient is. It has the day, as laboratories reuse numbers."""
     heading: Heading
     results: list[Result] = field(default_factory=list)
     cancelled: list[str] = field(default_factory=list)
@@ -125,18 +132,19 @@ class Oru:
         self.subjects: list[Subject] = []
         self.unread: list[Unread] = []
         self.sent = read_time(message.header.text(7), zone)
-        self.is_test = message.header.text(11) != "P"
-        self._header, self._sender_id = message.header, sender_id
+        self.is_test = message.processing_id != "P"
+        self._message, self._sender_id = message, sender_id
         self._codebook, self._profile = codebook, codebook.profile
-        self._control_id = as_name(message.header.text(10))
+        self._control_id = as_name(message.control_id)
         self._zone: tzinfo = (self.sent and self.sent.tzinfo) or zone
+        self._times: dict[str, datetime | None] = {"": None}
         self._result_count = self._order_count = 0
-        specimen_first = message.header.text(9) == "OUL" and message.header.text(9, 2) != "R21"
+        specimen_first = message.type == "OUL" and message.event != "R21"
         patients = read_groups(message.segments(self._profile.charset), specimen_first)
         _within(len(patients), MAX_PATIENTS, "patients")
         for patient in patients:
             self._read_patient(patient)
-        if message.header.text(9) == "ADT":
+        if message.type == "ADT":
             if not any(subject.person.id for subject in self.subjects):
                 raise MessageRefused(
                     101, "The message has no PID-3 to say whom it is about.", "PID", 3
@@ -145,10 +153,13 @@ class Oru:
             raise MessageRefused(
                 100, "The message has no OBR segment, so it reports no order.", "OBR"
             )
+        self.order_ids = [id for subject in self.subjects for id in subject.reports]
 
-    @property
-    def order_ids(self) -> list[str]:
-        return [id for subject in self.subjects for id in subject.reports]
+    def _time(self, text: str) -> datetime | None:
+        """The results of a message share few times."""
+        if text not in self._times:
+            self._times[text] = read_time(text, self._zone)
+        return self._times[text]
 
     def _read_patient(self, patient: PatientGroup) -> None:
         person, identity = read_person(patient.pid, patient.place, self._profile.patient_authority)
@@ -174,7 +185,7 @@ class Oru:
         orc, obr = order.orc, order.obr
         subject.order_count += bool(obr[0])
         cancelled = obr[25] == "X" or orc[1] in _CANCELLED or orc[5] == "CA"
-        time = read_time(obr.text(7) or order.spm.text(17).partition("&")[0], self._zone)
+        time = self._time(obr.text(7) or order.spm.text(17).partition("&")[0])
         group = _Group(subject, orc, obr, *self._codebook.panel(obr[4]), time, cancelled)
         if cancelled:
             self._report(group).cancelled.append(group.panel)
@@ -206,6 +217,8 @@ class Oru:
         if ethnicity := read_ethnicity(patient.pid):
             source = f"PID of message {self._control_id}"
             facts.append(Observation("ethnicity", ethnicity, time=time, source=source))
+        if not facts:
+            return
         if conditions := [fact for fact in facts if isinstance(fact, Condition)]:
             subject.person = subject.person._replace(conditions=without_repeated_ends(conditions))
         observed = {fact.field: fact for fact in facts if isinstance(fact, Observation)}
@@ -215,7 +228,7 @@ class Oru:
                 report.results += [Result(name, "", panel, one) for name, one in observed.items()]
 
     def _report(self, group: _Group) -> OrderReport:
-        subject, orc, obr = group.subject, group.orc, group.obr
+        subject, orc, obr, header = group.subject, group.orc, group.obr, self._message.header
         kind, number = _order_number(orc, obr, self._profile.order_number)
         if kind == "filler":
             key = number
@@ -224,19 +237,21 @@ class Oru:
         elif obr.text(7) and subject.person.id:
             key = f"|{obr.text(4)}|{obr.text(7)}"
         else:
-            key = f"||{self._header[7]}|{self._header[10]}|{subject.place}|{subject.order_count}"
-        header, pid = self._header, subject.pid
-        id = digest(self._sender_id, header.text(11), subject.identity, kind, key)
+            key = f"||{header[7]}|{header[10]}|{subject.place}|{subject.order_count}"
+        feed = self._sender_id, self._message.processing_id
+        id = digest(*feed, subject.identity, kind, key)
         if id not in subject.reports:
             obr[2:4] = obr[2] or orc[2], obr[3] or orc[3]
             heading = Heading(
-                "MSH|^~\\&|" + _keep(header, 3, (3, 4, 5, 6, 11, 12)),
-                "PID|" + _keep(pid, 1, (2, 3, 4, 5, 7, 8, 18)) if subject.place else "",
-                "OBR|" + _keep(obr, 1, (2, 3, 7, 16)),
+                _keep("MSH|^~\\&|{3}|{4}|{5}|{6}|||||{11}|{12}", header),
+                _keep("PID||{2}|{3}|{4}|{5}||{7}|{8}||||||||||{18}", subject.pid)
+                if subject.place
+                else "",
+                _keep("OBR||{2}|{3}||||{7}|||||||||{16}", obr),
             )
-            subject.reports[id] = OrderReport(
-                id, as_name(number) or id, heading, collected=group.time
-            )
+            number = as_name(number) or id
+            number_key = digest(*feed, number, obr.text(7)[:8])
+            subject.reports[id] = OrderReport(id, number, number_key, heading, collected=group.time)
         group.report = subject.reports[id]
         return group.report
 
@@ -268,13 +283,11 @@ class Oru:
         result = self._result(
             group, obx, place, Meaning(lacking.code, kind, lacking.unit, None, code)
         )
-        observed = result.observed._replace(
-            problem=unread.why_unread(code), name=lacking.text or lacking.code
-        )
-        if amends or may_be_critical(observed):
-            self._add(group, result._replace(observed=observed))
+        result = result.but(problem=unread.why_unread(code), name=lacking.text or lacking.code)
+        if amends or may_be_critical(result.observed):
+            self._add(group, result)
         else:
-            group.mentions.append(result._replace(observed=observed))
+            group.mentions.append(result)
         return True
 
     def _add(self, group: _Group, result: Result) -> None:
@@ -295,7 +308,7 @@ class Oru:
         elif status == "final" and not sent:
             status = "registered"
         # Some laboratories put the time of the result in OBX-14. Collection is never later.
-        time = read_time(obx.text(14), self._zone)
+        time = self._time(obx.text(14))
         observed = Observation(
             meaning.field,
             value.value,
@@ -327,7 +340,7 @@ def _is_critical(obx: Segment, name: str) -> bool:
 def _read_as(report: OrderReport, panel: str, coded: str, meant: str) -> None:
     for place, result in enumerate(report.results):
         if (result.panel, result.observed.field) == (panel, coded):
-            report.results[place] = result._replace(observed=result.observed._replace(field=meant))
+            report.results[place] = result.but(field=meant)
 
 
 def _within(count: int, limit: int, what: str) -> None:
@@ -336,9 +349,10 @@ def _within(count: int, limit: int, what: str) -> None:
         raise MessageRefused(207, text)
 
 
-def _keep(segment: Segment, first: int, kept: tuple[int, ...]) -> str:
-    numbers = range(first, kept[-1] + 1)
-    return echo("|".join([segment[n][:MAX_FIELD] if n in kept else "" for n in numbers]))
+def _keep(template: str, segment: Segment) -> str:
+    if len(kept := template.format(*segment)) > MAX_FIELD:
+        kept = template.format(*(field[:MAX_FIELD] for field in segment))
+    return echo(kept)
 
 
 def _order_number(orc: Segment, obr: Segment, wanted: str) -> tuple[str, str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice
 
 from gravida.platform.errors import Malformed, TooLarge
@@ -33,11 +33,13 @@ _ANY_NAME = re.compile(r"[A-Z][A-Z0-9]{2}(?:\||$)")
 _USUAL_NAME = re.compile(
     r"(?:OB[XR]|NTE|PID|ORC|SPM|SAC|PRT|DG1|TCD|SID|INV|FT1|CTI|DSC|ADD|PV[12]|TQ[12]|Z..)(?:\||$)"
 )
+_STRAY_LINE_END = re.compile(rf"\r(?!(?={_ANY_NAME.pattern}){_USUAL_NAME.pattern})")
 _ESCAPES = dict(zip("FSRET", DELIMITERS, strict=True))
 _ESCAPED = {ord(character): f"\\{name}\\" for name, character in _ESCAPES.items()}
 _CONTROLS = {code: f"\\X{code:02X}\\" for code in (*range(32), 127)}
 _ESCAPE = re.compile(r"\\([FSRETHN]|X(?:[0-9A-F]{2})+|\.br)\\", re.IGNORECASE)
-_TIME = re.compile(r"(\d{4})(\d\d)?(\d\d)?(\d\d)?(\d\d)?(\d\d)?(?:\.\d+)?([+-]\d{4})?", re.ASCII)
+_TIME = re.compile(r"((?:\d\d){2,7})(?:\.\d+)?([+-]\d{4})?", re.ASCII)
+_START_OF_YEAR = "YYYY0101000000"
 
 
 class MessageRefused(Exception):
@@ -55,10 +57,10 @@ class Segment(list[str]):
     __slots__ = ()
 
     def __init__(self, line: str) -> None:
-        super().__init__(line.split("|", LAST_FIELD + 1))
+        self += line.split("|", LAST_FIELD + 1)
         if line[1:3] in ("SH", "HS"):  # In a header the first bar is itself field 1.
             self.insert(1, "|")
-        self.extend(_EMPTY_FIELDS)
+        self += _EMPTY_FIELDS
 
     def text(self, number: int, component: int = 1) -> str:
         """One component of the field's first repeat, unescaped. HL7's null, `""`, is empty."""
@@ -96,34 +98,32 @@ def echo(field: str) -> str:
 
 def segment(name: str, fields: Mapping[int, str]) -> str:
     """Write a segment from its fields by number, which are already escaped."""
-    head, first = (name + DELIMITERS, 3) if name in ("MSH", "BHS", "FHS") else (name, 1)
-    values = [fields.get(number, "") for number in range(first, max(fields) + 1)]
-    return f"{head}|{'|'.join(values)}".rstrip("|") + "\r"
+    values = [fields.get(number, "") for number in range(1, max(fields) + 1)]
+    return f"{name}|{'|'.join(values)}".rstrip("|") + "\r"
 
 
 def read_time(text: str, zone: tzinfo = UTC) -> datetime | None:
     """The start of the period that a DTM names, or None if it is not one."""
-    return _read_time(text[:40], zone)
+    if not (match := _TIME.fullmatch(text, 0, 40)):
+        return None
+    digits, offset = match.groups()
+    digits += _START_OF_YEAR[len(digits) :]
+    try:
+        moment = datetime.fromisoformat(f"{digits[:8]}T{digits[8:]}")
+        zone = _zone_of(offset) if offset else zone
+    except ValueError:
+        return None
+    return datetime.combine(moment, moment.time(), zone) if 1850 < moment.year < 3000 else None
 
 
 @lru_cache(maxsize=64)
-def _read_time(text: str, zone: tzinfo) -> datetime | None:
-    if not (match := _TIME.fullmatch(text)):
-        return None
-    year, month, day, hour, minute, second, offset = match.groups()
-    try:
-        if offset:
-            hours, minutes = int(offset[:3]), int(offset[0] + offset[3:])
-            zone = timezone(timedelta(hours=hours, minutes=minutes))
-        date = (int(year), int(month or 1), int(day or 1))
-        moment = datetime(*date, int(hour or 0), int(minute or 0), int(second or 0), tzinfo=zone)
-    except ValueError:
-        return None
-    return moment if 1850 < moment.year < 3000 else None
+def _zone_of(offset: str) -> tzinfo:
+    return timezone(timedelta(hours=int(offset[:3]), minutes=int(offset[0] + offset[3:])))
 
 
 def write_time(moment: datetime) -> str:
-    return f"{moment:%Y%m%d%H%M%S%z}"
+    day, time = moment.isoformat(" ", "seconds").split()
+    return day.replace("-", "") + time.replace(":", "")
 
 
 def _decode(raw: bytes, encoding: str) -> str:
@@ -190,6 +190,13 @@ class Message:
         self.encoding = CHARSETS.get("8859/1" if declared == "8859" else declared, "utf-8")
         if not first.isascii():
             self.header = Segment(self._text(first, self.encoding))
+        self.type, self.event = self.header.text(9), self.header.text(9, 2)
+        self.control_id, self.processing_id = self.header.text(10), self.header.text(11)
+
+    @cached_property
+    def content(self) -> bytes:
+        """The same whatever its line ends were."""
+        return b"\r".join(lines(self.raw))
 
     def encoding_under(self, charset: str | None) -> str:
         """A sender's `charset` overrules the one that MSH-18 declares."""
@@ -197,13 +204,13 @@ class Message:
 
     def segments(self, charset: str | None = None) -> list[str]:
         """Every segment after the header."""
-        found = lines(self.raw)
-        if len(found) > MAX_SEGMENTS or self.raw.count(b"\r") >= 2 * MAX_SEGMENTS:
+        if self.content.count(b"\r") >= MAX_SEGMENTS or self.raw.count(b"\r") >= 2 * MAX_SEGMENTS:
             raise MessageRefused(207, f"The message is over the limit of {MAX_SEGMENTS} segments.")
-        text = self._text(b"\r".join(found), self.encoding_under(charset))
+        text = self._text(self.content, self.encoding_under(charset))
         if "\n" in text and re.search(r"\n(?:PID|ORC|OBR|OBX)\|", text):
             raise MessageRefused(100, "Some segments end in CR and some in LF: end each in CR.")
-        return _rejoin(text.split("\r")[1:])
+        found = text.split("\r")[1:]
+        return _rejoin(found) if _STRAY_LINE_END.search(text) else found
 
     def _text(self, raw: bytes, encoding: str) -> str:
         return _standardise(_decode(raw, encoding), self.delimiters or DELIMITERS)
