@@ -76,7 +76,7 @@ class Answers:
     def rough_volume(self) -> int:
         return self._roughly(_id, self._wanted)
 
-    def sample(self, volume: int) -> list[sa.Row[Any]]:
+    def sample(self, volume: int) -> list[Any]:
         """The inputs, probabilities and guidelines of up to `SAMPLE` answers, one to a record."""
         chosen, _ = self._evenly(_id, self._wanted, volume, SAMPLE)
         woman = sa.func.coalesce(predictions.c.record_id, _id).label("woman")
