@@ -183,7 +183,7 @@ def test_a_transaction_is_bounded_by_work_and_not_by_bytes():
     vitals = [obx("8480-6^^LN", 120, "mm[Hg]", sub_id=n) for n in range(150)]
     orders = [segment for n in range(49) for segment in (obr(n), obx(FASTING, 80))]
     heavy, light = message(pid(1), obr("V"), *vitals, *orders).encode(), fasting().encode()
-    groups = workload.in_groups([heavy] * 46 + [light] * 100, bytes)
+    groups = workload.in_groups([heavy] * 46 + [light] * 100, workload.work_of)
     assert [len(group) for group in groups] == [1] * 46 + [100]
 
 

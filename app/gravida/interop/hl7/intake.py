@@ -1,10 +1,11 @@
 """From messages to receipts. Messages that arrive together are stored in one transaction."""
 
-import asyncio
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
+from itertools import chain, islice
+from operator import attrgetter
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -16,13 +17,12 @@ from gravida.interop.hl7 import acks, adt, outbox, replies, senders
 from gravida.interop.hl7.acks import Receipt
 from gravida.interop.hl7.codebooks import Codebooks
 from gravida.interop.hl7.codes import as_name
-from gravida.interop.hl7.commit_barrier import CommitBarrier
 from gravida.interop.hl7.order_processor import OrderProcessor, Sent, processing
 from gravida.interop.hl7.order_reader import reads_whole_record
 from gravida.interop.hl7.results import Oru, digest
 from gravida.interop.hl7.tables import messages, subjects
 from gravida.interop.hl7.wire import Message, MessageRefused
-from gravida.interop.hl7.workload import TooMuchWork, check_work, in_groups
+from gravida.interop.hl7.workload import TooMuchWork, check_work, in_groups, work_of
 from gravida.platform.batching import MicroBatcher
 from gravida.platform.database import insert_many, stored_moment
 from gravida.platform.errors import Unavailable
@@ -32,6 +32,8 @@ from gravida.platform.problems import log_fault
 from gravida.platform.services import Services
 
 MAX_NOTES = 20
+PATIENCE_SECONDS = 0.002
+"""How long a transaction waits for the senders that were in the last one."""
 
 _COUNTED = Counter("gravida_hl7_messages", "HL7 v2 messages received.", ["outcome"])
 _EARLIER = PreparedQuery(
@@ -40,6 +42,7 @@ _EARLIER = PreparedQuery(
     )
 )
 _LAST_ID = PreparedQuery(sa.select(sa.func.max(messages.c.id)))
+_work = attrgetter("work")
 
 logger = logging.getLogger("gravida")
 
@@ -68,6 +71,7 @@ class _Arrival(NamedTuple):
     message: Message
     caller: Actor
     wants_readings: bool
+    work: int
 
 
 class _Accepted(NamedTuple):
@@ -83,21 +87,24 @@ class Intake:
     def __init__(self, services: Services) -> None:
         self._services, self._database = services, services.database
         self._codebooks = services.get(Codebooks)
-        self._groups = MicroBatcher(self._store_group)
-        self._barrier = CommitBarrier()
+        self._groups = MicroBatcher(self._store_group, PATIENCE_SECONDS)
 
     async def receive(
         self, received: Sequence[Message], caller: Actor, wants_readings: bool = False
     ) -> list[Receipt]:
         """Returns once all that was accepted is committed, and raises `Unavailable` if not."""
+        arrivals = [_Arrival(one, caller, wants_readings, work_of(one.raw)) for one in received]
         receipts: list[Receipt] = []
-        for some in _in_groups([_Arrival(one, caller, wants_readings) for one in received]):
-            async with self._barrier.together():
-                receipts += await asyncio.gather(*map(self._groups.submit, some))
+        for some in in_groups(arrivals, _work):
+            receipts += await self._groups.submit(some)
         return receipts
 
-    async def _store_group(self, arrivals: list[_Arrival]) -> list[Receipt]:
-        return [receipt for some in _in_groups(arrivals) for receipt in await self._commit(some)]
+    async def _store_group(self, requests: list[list[_Arrival]]) -> list[list[Receipt]]:
+        receipts: list[Receipt] = []
+        for some in in_groups(chain.from_iterable(requests), _work):
+            receipts += await self._commit(some)
+        each = iter(receipts)
+        return [list(islice(each, len(request))) for request in requests]
 
     async def _commit(self, arrivals: list[_Arrival]) -> list[Receipt]:
         try:
@@ -216,10 +223,6 @@ def _store_accepted(work: OrderProcessor, accepted: list[_Accepted]) -> None:
     if unread:
         senders.note_unmapped(connection, unread)
     work.write()
-
-
-def _in_groups(arrivals: list[_Arrival]) -> Iterator[list[_Arrival]]:
-    return in_groups(arrivals, lambda one: one.message.raw)
 
 
 def _new_message_ids(connection: sa.Connection, at: datetime, count: int) -> list[str]:

@@ -8,7 +8,7 @@ import re
 import socket
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, closing
 from itertools import islice
 
 from gravida.auth.audit import Actor
@@ -175,10 +175,9 @@ class Listener:
             if not data or (not was_inside and _HTTP.match(data)):
                 return
             if found := frames.feed(data):
-                replies = await self._answer(found, caller)
-                async with asyncio.timeout(settings.mllp_frame_timeout):
-                    for reply in replies:
-                        writer.write(framed(reply))
+                writer.write(await self._answer(found, caller))
+                if writer.transport.get_write_buffer_size():
+                    async with asyncio.timeout(settings.mllp_frame_timeout):
                         await writer.drain()
             # Neither filler nor a trickle of bytes buys a connection more time.
             if frames.inside_frame and (found or not was_inside):
@@ -186,7 +185,7 @@ class Listener:
             elif found:
                 deadline = clock() + settings.mllp_idle_timeout
 
-    async def _answer(self, frames: list[Frame], caller: Actor) -> list[bytes]:
+    async def _answer(self, frames: list[Frame], caller: Actor) -> bytes:
         """Frames that arrive together are stored together, and answered in order."""
         if sum(len(frame.data) for frame in frames) > READ_BYTES:
             read = await asyncio.to_thread(lambda: [self._read(frame) for frame in frames])
@@ -203,7 +202,7 @@ class Listener:
                 own, reply = [one], one.wanted() or ""
             if reply:
                 replies.append(reply.encode(own[0].encoding if own else "utf-8", "replace"))
-        return replies
+        return b"".join(map(framed, replies))
 
     def _read(self, frame: Frame) -> File | Receipt:
         if not frame.whole:
@@ -219,9 +218,9 @@ class Listener:
             return Receipt(acks.NO_HEADER, MessageRefused(200, str(error)))
 
     async def _store(self, messages: list[Message], caller: Actor) -> list[Receipt]:
-        with suppress(Unavailable):
+        try:
             return await self._receive(messages, caller)
-        refusal = MessageRefused(
-            207, "The database is not available: send the message again shortly."
-        )
-        return [Receipt(message.header, refusal, message.encoding) for message in messages]
+        except Unavailable:
+            text = "The database is not available: send the message again shortly."
+            refusal = MessageRefused(207, text)
+            return [Receipt(message.header, refusal, message.encoding) for message in messages]

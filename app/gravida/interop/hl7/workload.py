@@ -55,12 +55,12 @@ def check_work(messages: Iterable[Iterable[tuple[Record, int]]]) -> None:
             raise TooMuchWork(count)
 
 
-def in_groups(items: Iterable[T], raw: Callable[[T], bytes]) -> Iterator[list[T]]:
+def in_groups(items: Iterable[T], work_in: Callable[[T], int]) -> Iterator[list[T]]:
     """A message is never split, so one that is over the limit makes a group by itself."""
     group: list[T] = []
     total = 0
     for item in items:
-        work = work_of(raw(item))
+        work = work_in(item)
         if group and total + work > GROUP_WORK:
             yield group
             group, total = [], 0
