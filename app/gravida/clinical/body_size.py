@@ -26,15 +26,21 @@ def keep_booking_size(
 ) -> None:
     """Her size is that from before the pregnancy, or else the earliest in it."""
     has_height = any(map(log.check, rows.get("height", ())[:1]))
-    sizes = {name: list(filter(log.check, rows[name])) for name in BODY_SIZE if name in rows}
+    sizes: list[Candidate] = []
+    for name in BODY_SIZE:
+        if name in rows:
+            rows[name] = list(filter(log.check, rows[name]))
+            sizes += rows[name]
+    if len(sizes) < 2:
+        return
     # A weight gives no BMI without a height, and so cannot stand in for one.
-    usable = sizes if has_height or not sizes.get("bmi") else {"bmi": sizes["bmi"]}
-    days = [row.day for found in usable.values() for row in found]
-    booking = max(pregnancy.first, min(days, default=0))
-    for name, found in sizes.items():
-        later = [row for row in found if row.day > booking]
-        log.drop(later, "superseded", "her size at booking is known")
-        rows[name] = [row for row in found if row.day <= booking]
+    usable = sizes if has_height else rows.get("bmi") or sizes
+    booking = max(pregnancy.first, min([row.day for row in usable]))
+    for row in sizes:
+        if row.day > booking:
+            log.drop([row], "superseded", "her size at booking is known")
+    for name in rows.keys() & BODY_SIZE:
+        rows[name] = [row for row in rows[name] if row.day <= booking]
 
 
 def choose_body_size(log: SelectionLog, pregnancy: Pregnancy | None) -> None:
@@ -46,7 +52,7 @@ def choose_body_size(log: SelectionLog, pregnancy: Pregnancy | None) -> None:
     elif usual:
         if "weight" in used:
             log.drop([used["weight"]], "superseded", "her weight before pregnancy is known")
-        usual.field = "weight"
+        usual = usual.read_as("weight")
         log.use(usual)
     if "weight" not in used or "height" not in used:
         return

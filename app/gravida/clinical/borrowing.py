@@ -1,9 +1,10 @@
 """What one answer takes from her record, and the account that it gives of that."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import date, datetime
 from itertools import islice
 from math import inf
+from operator import attrgetter
 from typing import Any
 
 from gravida.clinical import ogtt
@@ -16,8 +17,7 @@ from gravida.clinical.history import History
 from gravida.clinical.loinc import NEVER_USED, OTHER_GLUCOSE, URINE_GLUCOSE
 from gravida.clinical.patient import Patient
 from gravida.clinical.pregnancy import PREGNANCY_FIELDS, Pregnancy
-from gravida.clinical.progress import progress_on
-from gravida.clinical.selection_log import MAX_AGE_DAYS, SelectionLog
+from gravida.clinical.selection_log import IN_RECORD, MAX_AGE_DAYS, SelectionLog
 from gravida.clinical.submission import Submission
 from gravida.clinical.timeline import Timeline
 
@@ -28,11 +28,11 @@ REFERRAL_DAYS = 7
 EARLY_FASTING_WEEK = 20
 MAX_BORROWED = 12
 """Of one field's values in her record, an answer chooses among this many."""
-IN_RECORD = "her record"
 
 _CHANGED_BY_A_BIRTH = ("parity", "pregnancies", "prior_gdm", "prior_macrosomia")
 _FIELDS_OF_CONDITION = {"gdm": ("current_gdm", "prior_gdm"), "pregnancy": ("pregnant",)}
-_GLUCOSE = (*RESULTS, *NEVER_USED)
+_day = attrgetter("day")
+_GLUCOSE = frozenset((*RESULTS, *NEVER_USED))
 
 
 class Borrowing:
@@ -43,24 +43,17 @@ class Borrowing:
         self._timeline, self._pregnancy = timeline, pregnancy
         self._day = as_of.toordinal()
         self._moment = moment_of(as_of) if isinstance(as_of, datetime) else inf
-        self._own = {
-            field: rows
-            for field, rows in timeline.own_rows.items()
-            if not (flat and field == OTHER_GLUCOSE)
-        }
-        self._derived: dict[str, Diagnosed] = {}
-        self._diagnosed = self._standing_diagnosis()
-        self.had_diabetes_range = not timeline.diagnoses.confirmed and (
-            timeline.diagnoses.had_diabetes_range(self._over_by)
-        )
-        self.offered = [row for rows in self._own.values() for row in rows]
-        """The request's own, and those from the record that could bear on it."""
-        self.offered += self._offered()
-
-    @property
-    def _over_by(self) -> int:
+        self._over_by = self._day if pregnancy else self._day + 1
         """A pregnancy that ends today is over, unless this answer is read within it."""
-        return self._day if self._pregnancy else self._day + 1
+        self._own = timeline.own_rows
+        if flat and OTHER_GLUCOSE in self._own:
+            self._own = {name: rows for name, rows in self._own.items() if name != OTHER_GLUCOSE}
+        self._derived: dict[str, Diagnosed] = {}
+        diagnoses = timeline.diagnoses
+        self._diagnosed = self._standing_diagnosis() if diagnoses.days_to_read else None
+        self.had_diabetes_range = not diagnoses.confirmed and (
+            diagnoses.had_diabetes_range(self._over_by)
+        )
 
     def _standing_diagnosis(self) -> Diagnosed | None:
         """A diagnosis that her tests made, once it is a week old or she has had another test."""
@@ -80,103 +73,123 @@ class Borrowing:
                 return one
         return None
 
-    def _offered(self) -> Iterator[Candidate]:
-        timeline = self._timeline
-        own_draws = [row for name in ogtt.DRAWS for row in self._own.get(name, ())[:1]]
-        own_draws = list(filter(timeline.is_sound, own_draws))
-        for field, rows in timeline.rows.items():
-            if field in PREGNANCY_FIELDS or len(rows) == len(self._own.get(field, ())):
+    def offered(self, fields: Collection[str] | None = None) -> list[Candidate]:
+        """The request's own values, and those of these fields, or of any, that could bear on it."""
+        offered: list[Candidate] = []
+        for rows in self._own.values():
+            offered += rows
+        for field, rows in self._timeline.rows.items():
+            own = self._own.get(field, ())
+            is_wanted = field not in PREGNANCY_FIELDS and (fields is None or field in fields)
+            if len(rows) == len(own) or not is_wanted:
                 continue
-            fresh = self._fresh(field, rows)
             if field in _GLUCOSE:
-                yield from self._offered_results(field, fresh, own_draws)
+                offered += self._offered_results(field, self._fresh(field, rows))
             elif field in BODY_SIZE and self._pregnancy:
-                yield from self._offered_sizes(self._pregnancy, list(fresh))
-            else:
-                usable = filter(self._may_borrow, fresh)
-                yield from islice(usable, MAX_BORROWED)
+                offered += self._offered_sizes(self._pregnancy, field, self._fresh(field, rows))
+            elif field == URINE_GLUCOSE:  # Earlier dipsticks count too: 1+ twice is glycosuria.
+                offered += islice(self._fresh(field, rows), MAX_BORROWED)
+            elif not own or max(map(_day, rows)) > self._last_own_day(field):
+                offered += islice(filter(self._may_borrow, self._fresh(field, rows)), MAX_BORROWED)
+        return offered
 
     def _fresh(self, field: str, rows: list[Candidate]) -> Iterator[Candidate]:
         """Those from the record that are neither too old, nor later than the answer."""
-        oldest, own = self._day - MAX_AGE_DAYS.get(field, inf), set(self._own.get(field, ()))
+        oldest = self._day - MAX_AGE_DAYS.get(field, inf)
+        own = self._timeline.own if field in self._own else None
         for row in rows:
             if row.day < oldest:
                 return
             is_later = row.moment > self._moment and row.seen.time and row.seen.time.tzinfo
-            if row.day <= self._day and not is_later and row not in own:
+            if row.day <= self._day and not is_later and row.sender is not own:
                 yield row
 
+    def _last_own_day(self, field: str) -> int:
+        """Up to that day the request's own value stands, whichever was timed later."""
+        for row in self._own.get(field, ()):
+            if row.is_sound:
+                return row.day
+        return 0
+
     def _may_borrow(self, row: Candidate) -> bool:
-        own = next(filter(self._timeline.is_sound, self._own.get(row.field, ())), None)
-        if row.field == URINE_GLUCOSE:
-            return True  # Earlier dipsticks count too: 1+ twice is glycosuria.
-        # On one day the request's own value stands, whichever was timed later.
-        if (own and own.day >= row.day) or not self._timeline.is_sound(row):
+        if not row.is_sound or (self._own and row.day <= self._last_own_day(row.field)):
             return False
         if row.field in _CHANGED_BY_A_BIRTH and row.given is not True:
             last = self._timeline.pregnancies.before(self._day)
             return not last or last is self._pregnancy or row.day > last.last
         return True
 
-    def _offered_sizes(self, pregnancy: Pregnancy, rows: list[Candidate]) -> Iterator[Candidate]:
+    def _offered_sizes(
+        self, pregnancy: Pregnancy, field: str, rows: Iterable[Candidate]
+    ) -> list[Candidate]:
         """The last from before the pregnancy, and the earliest in it."""
         last = self._timeline.pregnancies.before(pregnancy.first)
-        rows = [row for row in rows if row.day > (last.last if last else 0)]
-        before = (row for row in rows if row.day <= pregnancy.first)
-        within = (row for row in reversed(rows) if row.day > pregnancy.first)
-        own_days = {row.day for row in self._own.get(rows[0].field, ())} if rows else set()
-        for found in (before, within):
-            usable = (r for r in found if r.day not in own_days and self._timeline.is_sound(r))
-            yield from islice(usable, MAX_BORROWED)
+        since, own_days = last.last if last else 0, set(map(_day, self._own.get(field, ())))
+        before: list[Candidate] = []
+        within: list[Candidate] = []
+        for row in rows:
+            if row.is_sound and row.day > since and row.day not in own_days:
+                (before if row.day <= pregnancy.first else within).append(row)
+        return before[:MAX_BORROWED] + within[::-1][:MAX_BORROWED]
 
-    def _offered_results(
-        self, field: str, rows: Iterable[Candidate], own_draws: list[Candidate]
-    ) -> Iterator[Candidate]:
+    def _offered_results(self, field: str, rows: Iterable[Candidate]) -> Iterator[Candidate]:
         """Those of this pregnancy or period. A request with a draw is about that draw's test."""
         pregnancy, room = self._pregnancy, MAX_BORROWED
         last = None if pregnancy else self._timeline.pregnancies.before(self._day)
         since = pregnancy.first if pregnancy else last.last + 1 if last else 0
         since = max(since, self._diagnosed.day + 1) if self._diagnosed else since
-        newest_own = max((row.day for row in own_draws), default=0)
         for row in rows:
             is_recent = self._day - row.day <= URGENT_DAYS
             if field in self._own or field in NEVER_USED:
                 room -= 1  # Few of these are offered, so even those passed over use up the room.
             if not is_recent and (row.day < since or room <= 0):
                 return
-            is_apart = (
-                field in ogtt.DRAWS
-                and row.day <= newest_own
-                and not any(ogtt.together(row, own) for own in own_draws)
-            )
-            if room > 0 and row.day >= since and not is_apart and self._may_borrow(row):
+            may_borrow = room > 0 and row.day >= since and self._may_borrow(row)
+            if may_borrow and not (self._own and field in ogtt.DRAWS and self._is_apart(row)):
                 room -= 1
                 yield row
             elif is_recent and row.is_critical():
                 yield row
+
+    def _is_apart(self, draw: Candidate) -> bool:
+        """Whether it is of another test than the request's own draws, and no later than they."""
+        is_apart = False
+        for name in ogtt.DRAWS:
+            if name in self._own and (own := self._own[name][0]).is_sound:
+                if ogtt.together(draw, own):
+                    return False
+                is_apart = is_apart or draw.day <= own.day
+        return is_apart
 
     def diagnoses(self, log: SelectionLog, given: dict[str, Any]) -> dict[str, bool]:
         """What her earlier tests and pregnancies make true, though no one said so."""
         prior = self._timeline.diagnoses.prior_gdm(self._over_by)
         if prior and not given.get("prior_gdm"):
             self._derived["prior_gdm"] = prior
-            if (row := log.used.pop("prior_gdm", None)) and self._timeline.is_own(row):
+            if (row := log.used.pop("prior_gdm", None)) and row.sender is self._timeline.own:
                 when = date.fromordinal(prior.day)
                 text = f"Her record shows gestational diabetes on {when}, so that is counted."
                 log.tell("record_disagrees", text)
         return dict.fromkeys(self._derived, True)
 
-    def history(self, log: SelectionLog) -> History:
-        timeline, pregnancy, day = self._timeline, self._pregnancy, self._day
-        results = {name: row for name, row in log.used.items() if name in RESULTS}
-        steroids = timeline.stated("corticosteroids", day)
-        fasting = results.get("fasting_glucose")
+    def history(self, log: SelectionLog, progress: dict[str, Any]) -> History:
+        """`progress` has its other members."""
+        timeline, pregnancy, used = self._timeline, self._pregnancy, log.used
+        results, old = [], []
+        for name in RESULTS:
+            if name in used:
+                results.append(used[name])
+                if self._is_old(used[name]):
+                    old.append(name)
+        steroids = "corticosteroids" in used and timeline.stated("corticosteroids", self._day)
+        fasting = used.get("fasting_glucose")
         dating = fasting and pregnancy and pregnancy.dating_on(fasting.day)
-        return progress_on(timeline, pregnancy, day)._replace(
+        return History(
+            **progress,
             diabetes_range_in_pregnancy=self.had_diabetes_range,
-            earlier_in_diabetes_range=self._confirm_another(list(results.values())),
-            steroids_over="corticosteroids" in log.used and not (steroids and steroids.given),
-            old_results=frozenset(name for name, row in results.items() if self._is_old(row)),
+            earlier_in_diabetes_range=self._confirm_another(results),
+            steroids_over="corticosteroids" in used and not (steroids and steroids.given),
+            old_results=frozenset(old),
             early_fasting_glucose=bool(
                 fasting and dating and dating.weeks_on(fasting.day) < EARLY_FASTING_WEEK
             ),
@@ -184,7 +197,8 @@ class Borrowing:
 
     def _confirm_another(self, results: list[Candidate]) -> bool:
         """Whether these, and a test of another day within 6 months, are in the diabetes range."""
-        raised = self._timeline.diagnoses.in_diabetes_range
+        if not (raised := self._timeline.diagnoses.in_diabetes_range):
+            return False
         read, days = {id(row.seen) for row in results}, {row.day for row in results}
         # An old result that was sent again is not among `raised`, and so confirms nothing.
         if not any(id(row.seen) in read for test in raised for row in test.rows.values()):
@@ -195,26 +209,25 @@ class Borrowing:
     def named(self, log: SelectionLog, patient: Patient) -> list[Borrowed]:
         """Each value that the answer rests on and the request did not bring."""
         timeline, own = self._timeline, self._timeline.own
+        if len(timeline.submissions) == 1:
+            return []
         found: dict[str, tuple[date, Submission | None]] = {
-            name: (row.seen.time or log.as_of, timeline.sender(row.seen))
-            for name, row in log.used.items()
+            name: (row.seen.time or log.as_of, row.sender) for name, row in log.used.items()
         }
-        found |= {name: (one.time, one.submission) for name, one in self._derived.items()}
+        for name, diagnosed in self._derived.items():
+            found[name] = (diagnosed.time, diagnosed.submission)
         for sent in timeline.conditions:
             kind = sent.condition.kind
             names = _FIELDS_OF_CONDITION.get(kind, (kind,))
             for name in names if sent.condition in log.conditions else ():
                 if name in patient.values:
                     found.setdefault(name, (date.fromordinal(sent.day), sent.submission))
-        for name in ("sex", "birth_date"):
-            senders = (one for one in reversed(timeline.submissions) if getattr(one.person, name))
-            if (sender := next(senders, None)) and not (
-                name == "birth_date" and "age" in self._own
-            ):
-                found[name] = (sender.at, sender)
-        if "birth_date" not in found and (row := next(timeline.sound("age"), None)):
-            sender = own if "age" in self._own else timeline.sender(row.seen)
-            found["age"] = (row.seen.time or log.as_of, sender)
+        if timeline.person.sex:
+            found["sex"] = self._last_told("sex")
+        if timeline.person.birth_date and "age" not in self._own:
+            found["birth_date"] = self._last_told("birth_date")
+        elif "age" not in self._own and (row := next(timeline.sound("age"), None)):
+            found["age"] = (row.seen.time or log.as_of, row.sender)
         if self._pregnancy and found.keys().isdisjoint(PREGNANCY_FIELDS):
             found |= self._first_sign(self._pregnancy)
         return [
@@ -222,6 +235,11 @@ class Borrowing:
             for name, (time, sender) in found.items()
             if sender and sender is not own
         ]
+
+    def _last_told(self, trait: str) -> tuple[date, Submission]:
+        told = (one for one in reversed(self._timeline.submissions) if getattr(one.person, trait))
+        sender = next(told)
+        return sender.at, sender
 
     def _first_sign(self, pregnancy: Pregnancy) -> dict[str, tuple[date, Submission | None]]:
         """With nothing stated, a pregnancy is known by a test that only a pregnancy has."""
@@ -231,27 +249,23 @@ class Borrowing:
 
     def forget_unused(self, log: SelectionLog) -> None:
         """What was only offered needs no account, unless it is a recent critical value."""
-        timeline = self._timeline
-        log.used = {name: self._as_logged(row) for name, row in log.used.items()}
-        log.dropped = [
-            (self._as_logged(row), reason, why)
-            for row, reason, why in log.dropped
-            if timeline.is_own(row) or (row.is_critical() and not self._is_old(row))
-        ]
-        own = timeline.own.person.conditions if timeline.own else ()
-        log.conditions = [c if c in own else c._replace(source=IN_RECORD) for c in log.conditions]
-
-    def _as_logged(self, row: Candidate) -> Candidate:
-        """A borrowed value is logged as from her record, and loses its critical flag once old."""
-        if self._timeline.is_own(row):
-            return row
-        is_flagged = row.seen.critical and not self._is_old(row)
-        logged = Candidate(row.seen._replace(source=IN_RECORD, critical=is_flagged), row.day)
-        logged.field, logged.load, logged.given = row.field, row.load, row.given
-        return logged
+        own = self._timeline.own
+        assert own
+        for name, row in log.used.items():
+            if row.seen.critical and self._is_old(row):
+                log.used[name] = row.without_flag()
+        if log.dropped:
+            log.dropped = [
+                (row, reason, why)
+                for row, reason, why in log.dropped
+                if row.sender is own or (not self._is_old(row) and row.is_critical())
+            ]
+        for place, condition in enumerate(log.conditions):
+            if condition not in own.person.conditions:
+                log.conditions[place] = condition._replace(source=IN_RECORD)
 
     def _is_old(self, row: Candidate) -> bool:
-        return self._day - row.day > URGENT_DAYS and not self._timeline.is_own(row)
+        return self._day - row.day > URGENT_DAYS and row.sender is not self._timeline.own
 
 
 def written_time(time: date) -> str:

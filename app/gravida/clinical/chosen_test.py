@@ -1,6 +1,6 @@
 """Which of her tolerance tests and 50 g screens an answer reads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection
 from typing import Any
 
 from gravida.clinical import ogtt
@@ -14,68 +14,76 @@ from gravida.clinical.situation import situation_of
 from gravida.clinical.verdict import judge
 
 
-def choose_results(
-    log: SelectionLog,
-    draws: list[Candidate],
-    context: dict[str, Any],
-    pregnancy: Pregnancy | None,
-    usual_load: Callable[[Candidate], int | None],
-    guideline: Guideline,
-) -> dict[str, Any]:
-    """One tolerance test and one 50 g screen, with the gestation on the day of the later."""
+class ChosenTest:
+    def __init__(
+        self,
+        log: SelectionLog,
+        context: dict[str, Any],
+        pregnancy: Pregnancy | None,
+        guideline: Guideline,
+    ) -> None:
+        """`context` is what is known of her besides her results."""
+        self._log, self._context = log, context
+        self._pregnancy, self._guideline = pregnancy, guideline
 
-    def weeks_on(day: int) -> float | None:
-        dating = pregnancy and pregnancy.dating_on(day)
-        return dating.weeks_on(day) if dating else None
+    def among(self, draws: list[Candidate]) -> dict[str, Any]:
+        """One tolerance test and one 50 g screen, with the gestation on the day of the later."""
+        log = self._log
+        if not draws:
+            return self._fields(())
+        early: list[Candidate] = []
+        if (weeks_now := self._weeks_on(log.today) or 0) >= TESTING_WEEK:
+            early = [row for row in draws if (self._weeks_on(row.day) or 0) < TESTING_WEEK]
+        chosen = self._choose([row for row in draws if row not in early] if early else draws)
+        if early and (first := self._choose(early)):
+            if self._outweighs(first, chosen):
+                log.drop(chosen.values(), "other_test", "an earlier test has a graver finding")
+                chosen = first
+                now = f"She is now at {int(weeks_now)} weeks."
+                log.tell("tested_early", f"These results are from before 24 weeks. {now}")
+            else:
+                why = "it is from before 24 weeks, which have passed"
+                log.drop(first.values(), "too_early", why)
+        for row in chosen.values():
+            log.use(row)
+            if row.load:
+                log.use(row.dose)
+        return self._fields(chosen.values())
 
-    def fields(rows: Sequence[Candidate]) -> dict[str, Any]:
-        load = next(filter(None, map(usual_load, rows)), None)
-        given = ogtt.as_fields(rows, load, context.get("pregnant"))
-        day = max((row.day for row in rows), default=log.today)
-        if (weeks := weeks_on(day)) is not None:
-            given["gestational_weeks"] = ogtt.possible_weeks(weeks)
-        return given
+    def _choose(self, rows: list[Candidate]) -> ogtt.Test:
+        draws, screens = ogtt.draws_and_screens(rows)
+        test = ogtt.choose_test(self._log, draws, self._severity_rank)
+        screen = self._log.latest(screens) if screens else None
+        return test | {screen.field: screen} if screen else test
 
-    def severity_rank(test: ogtt.Test) -> int:
-        patient = parse_patient(context | fields(list(test.values())))
-        verdict = judge(situation_of(patient, guideline))
+    def _outweighs(self, early: ogtt.Test, later: ogtt.Test) -> bool:
+        """Early results cannot stand for the test that is due, but a raised one still counts."""
+        rank = self._severity_rank
+        # A later fasting glucose is no test, and replaces only another fasting glucose.
+        untested = not later or (
+            later.keys() == {"fasting_glucose"} != early.keys() and rank(early) < rank(later)
+        )
+        if rank(early) > SERIOUSNESS.index("abnormal" if untested else "diabetes"):
+            return False
+        return not (later and (rank(later) == 0 or any(r.is_critical() for r in later.values())))
+
+    def _severity_rank(self, test: ogtt.Test) -> int:
+        patient = parse_patient(self._context | self._fields(test.values()))
+        verdict = judge(situation_of(patient, self._guideline))
         finding = min((verdict.finding, *verdict.possible), key=SERIOUSNESS.index)
         # A test under way counts for as much as an earlier normal one, and so comes first.
         under_way = finding == "incomplete" and test.keys() != {"fasting_glucose"}
         return SERIOUSNESS.index("normal" if under_way else finding)
 
-    def choose(rows: list[Candidate]) -> ogtt.Test:
-        test = ogtt.choose_test(
-            log, [row for row in rows if row.field in ogtt.DRAWS], severity_rank
-        )
-        screen = log.latest([row for row in rows if row.field not in ogtt.DRAWS])
-        return test | ({screen.field: screen} if screen else {})
+    def _fields(self, rows: Collection[Candidate]) -> dict[str, Any]:
+        usual_load, day = None, 0
+        for row in rows:
+            usual_load, day = usual_load or row.sender.defaults.load, max(day, row.day)
+        given = ogtt.as_fields(rows, usual_load, self._context.get("pregnant"))
+        if (weeks := self._weeks_on(day or self._log.today)) is not None:
+            given["gestational_weeks"] = ogtt.possible_weeks(weeks)
+        return given
 
-    if not draws:
-        return fields(())
-    weeks_now = weeks_on(log.today) or 0
-    early = [row for row in draws if (weeks_on(row.day) or 0) < TESTING_WEEK <= weeks_now]
-    chosen = choose([row for row in draws if row not in early])
-    if early and (first := choose(early)):
-        # Early results cannot stand for the test that is now due, but a raised one still counts.
-        # A later fasting glucose is no test, and replaces only another fasting glucose.
-        untested = not chosen or (
-            chosen.keys() == {"fasting_glucose"} != first.keys()
-            and severity_rank(first) < severity_rank(chosen)
-        )
-        bar = SERIOUSNESS.index("abnormal" if untested else "diabetes")
-        if severity_rank(first) <= bar and not (chosen and _is_alarming(chosen, severity_rank)):
-            log.drop(chosen.values(), "other_test", "an earlier test has a graver finding")
-            chosen = first
-            text = f"These results are from before 24 weeks. She is now at {int(weeks_now)} weeks."
-            log.tell("tested_early", text)
-        else:
-            log.drop(first.values(), "too_early", "it is from before 24 weeks, which have passed")
-    for row in chosen.values():
-        log.use(row)
-        log.use(row.dose if row.load else None)
-    return fields(list(chosen.values()))
-
-
-def _is_alarming(test: ogtt.Test, severity_rank: ogtt.SeverityRank) -> bool:
-    return severity_rank(test) == 0 or any(row.is_critical() for row in test.values())
+    def _weeks_on(self, day: int) -> float | None:
+        dating = self._pregnancy and self._pregnancy.dating_on(day)
+        return dating.weeks_on(day) if dating else None

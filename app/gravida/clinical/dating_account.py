@@ -15,37 +15,35 @@ def account_for_dating(
 ) -> None:
     """Take the values about pregnancy out of `rows`, and log each as used or dropped."""
     pregnancies, today = timeline.pregnancies, log.today
-    last = pregnancies.before(today)
-    dating = pregnancy and pregnancy.dating_on(today)
     if pregnancy:
-        status = timeline.stated("pregnant", today)
+        dating, status = pregnancy.dating_on(today), timeline.stated("pregnant", today)
         is_hers = status and status.given and status.day >= pregnancy.earliest
         basis = [dating.row if dating else None, status if is_hers else None]
     else:
+        last = pregnancies.before(today)
         basis = [pregnancies.denial(today), last.end.row if last and last.end else None]
         if last and last.end and last.end.is_denial and last.dating and last.end.day == today:
             weeks = int(last.dating.weeks_on(today))
             text = f"Her record showed a pregnancy of {weeks} weeks, now taken to have ended."
             log.tell("pregnancy_ended", text)
+    used = set()
     for row in basis:
-        log.use(row)
-    used = {id(row.seen) for row in basis if row}
-    doubted = {id(row.seen) for row in pregnancy.doubted} if pregnancy else set()
-    for name in PREGNANCY_FIELDS:
-        for row in rows.pop(name, ()):
+        if row:
+            log.use(row)
+            used.add(id(row.seen))
+    for name in filter(rows.__contains__, PREGNANCY_FIELDS):
+        for row in rows.pop(name):
             if id(row.seen) in used or not log.check(row):
                 continue
-            if id(row.seen) in doubted:
+            if pregnancy and any(row.seen is one.seen for one in pregnancy.doubted):
                 why = "her last period is later than the day on which the pregnancy was dated"
                 log.drop([row], "contradiction", why)
             else:
-                log.drop([row], *_why_not_dating(timeline, row, pregnancy))
+                log.drop([row], *_why_not_dating(row, pregnancy))
 
 
-def _why_not_dating(
-    timeline: Timeline, row: Candidate, pregnancy: Pregnancy | None
-) -> tuple[str, str]:
-    if not timeline.is_sound(row):
+def _why_not_dating(row: Candidate, pregnancy: Pregnancy | None) -> tuple[str, str]:
+    if not row.is_sound:
         return "impossible", "it lies more than 40 weeks ahead, or far in the past"
     if row.field == LAST_PERIOD and row.given.toordinal() > row.day:
         return "impossible", "its date lies after the day it was recorded"

@@ -1,13 +1,10 @@
 """The diagnoses in her record: those that someone reported, and those that her tests make."""
 
-from collections.abc import Iterator
 from datetime import datetime
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 from weakref import proxy
 
-from gravida.clinical.candidate import Candidate
-from gravida.clinical.fields import POST_LOAD
 from gravida.clinical.guidelines import DIABETES, Guideline, Threshold
 from gravida.clinical.pregnancy import Pregnancy
 from gravida.clinical.submission import Submission
@@ -46,13 +43,22 @@ class Diagnoses:
     def __init__(self, timeline: "Timeline") -> None:
         # A strong reference would make a cycle, and leave each record to the garbage collector.
         self._timeline: Timeline = proxy(timeline)
+        self._pregnancies = timeline.pregnancies.all
+        self.may_be_told_of_gdm = timeline.mentions("prior_gdm", "gdm")
         self._found: dict[Pregnancy, Diagnosed | None] = {}
         self._known: dict[Pregnancy, Diagnosed | None] = {}
+        # Most results of a long record are too low to diagnose, and need not be read.
+        days = timeline.days_meeting(_least_diagnostic(timeline.guideline))
+        self.days_to_read = sorted({*days, *timeline.days_after_a_load})
+        self.days_raised = timeline.days_meeting(DIABETES) if days else days
+        """The days that may hold a result in the diabetes range."""
+        if not self.days_raised:
+            self.in_diabetes_range, self.confirmed = [], None
 
     def found_in(self, pregnancy: Pregnancy) -> Diagnosed | None:
         """The first test of that pregnancy to show gestational diabetes or the diabetes range."""
         if pregnancy not in self._found:
-            self._found[pregnancy] = next(self._diagnostic_tests(pregnancy), None)
+            self._found[pregnancy] = self._first_diagnostic(pregnancy)
         return self._found[pregnancy]
 
     def reported_in(self, pregnancy: Pregnancy) -> Diagnosed | None:
@@ -61,7 +67,9 @@ class Diagnoses:
         if not timeline.mentions("current_gdm", "gdm"):
             return None
         said = [row for row in timeline.sound("current_gdm") if pregnancy.holds(row.day)]
-        reports = [self._from_row("gestational_diabetes", row) for row in said if row.given]
+        reports = [
+            Diagnosed("gestational_diabetes", row.day, row.sender) for row in said if row.given
+        ]
         reports = reports if said and said[0].given else []
         reports += [
             Diagnosed("gestational_diabetes", one.day, one.submission)
@@ -75,18 +83,28 @@ class Diagnoses:
     def of(self, pregnancy: Pregnancy) -> Diagnosed | None:
         """Its diagnosis, however that became known."""
         if pregnancy not in self._known:
-            both = filter(None, (self.found_in(pregnancy), self.reported_in(pregnancy)))
-            self._known[pregnancy] = min(both, key=lambda one: one.day, default=None)
+            found, reported = self.found_in(pregnancy), self.reported_in(pregnancy)
+            is_earlier = reported and not (found and found.day <= reported.day)
+            self._known[pregnancy] = reported if is_earlier else found
         return self._known[pregnancy]
 
-    def before(self, day: int) -> Iterator[Diagnosed]:
+    def screened_until(self, pregnancy: Pregnancy) -> int:
+        """The day from which it needs no test: that of its diagnosis, or of its end."""
+        diagnosed = self.of(pregnancy)
+        return min(pregnancy.over_on, diagnosed.day) if diagnosed else pregnancy.over_on
+
+    def before(self, day: int) -> list[Diagnosed]:
         """The diagnosis of each pregnancy whose last day was earlier, the latest first."""
-        over = (one for one in reversed(self._timeline.pregnancies.all) if one.last < day)
-        return filter(None, map(self.of, over))
+        found = []
+        for pregnancy in self._pregnancies:
+            if pregnancy.last < day and (diagnosed := self.of(pregnancy)):
+                found.append(diagnosed)
+        return found[::-1]
 
     def had_diabetes_range(self, day: int) -> bool:
         """Whether it was found in a pregnancy that was over on that day."""
-        return any(one.kind == "diabetes_range" for one in self.before(day))
+        found = self.before(day)
+        return bool(found) and any(one.kind == "diabetes_range" for one in found)
 
     def prior_gdm(self, day: int) -> Diagnosed | None:
         """Gestational diabetes in a pregnancy that was over on that day."""
@@ -94,8 +112,10 @@ class Diagnoses:
         for diagnosed in self.before(day):
             if diagnosed.kind == "gestational_diabetes":
                 return diagnosed
+        if not self.may_be_told_of_gdm:
+            return None
         if (row := timeline.stated("prior_gdm", day)) and row.given:
-            return self._from_row("gestational_diabetes", row)
+            return Diagnosed("gestational_diabetes", row.day, row.sender)
         pregnancy = timeline.pregnancies.holding(day)
         for one in timeline.conditions_on(day):
             kind = one.condition.kind
@@ -107,9 +127,11 @@ class Diagnoses:
 
     def reported_diabetes(self, day: int) -> Diagnosed | None:
         timeline = self._timeline
+        if not timeline.mentions("known_diabetes"):
+            return None
         if (row := timeline.stated("known_diabetes", day)) and row.given:
             first = [one for one in timeline.sound("known_diabetes") if one.given][-1]
-            return self._from_row("diabetes", first)
+            return Diagnosed("diabetes", first.day, first.sender)
         for one in timeline.conditions_on(day):
             if one.condition.kind == "known_diabetes" and one.condition.active:
                 return Diagnosed("diabetes", one.day, one.submission)
@@ -119,7 +141,7 @@ class Diagnoses:
     def in_diabetes_range(self) -> list[DatedTest]:
         """Oldest first. A value that was sent again with no time is not taken for a new test."""
         found: list[DatedTest] = []
-        for day in self._timeline.days_meeting(DIABETES):
+        for day in self.days_raised:
             for test in self._timeline.tests_on(day):
                 if test.in_diabetes_range and not any(_repeats(test, one) for one in found[-3:]):
                     found.append(test)
@@ -138,34 +160,22 @@ class Diagnoses:
             earlier = test
         return None
 
-    def _diagnostic_tests(self, pregnancy: Pregnancy) -> Iterator[Diagnosed]:
+    def _first_diagnostic(self, pregnancy: Pregnancy) -> Diagnosed | None:
         for day in self.days_to_read:
             if not pregnancy.holds(day) or self.reported_diabetes(day):
                 continue
             for test in self._timeline.tests_on(day):
                 if test.pregnancy is pregnancy and (kind := _KINDS.get(test.verdict.finding)):
-                    yield Diagnosed(kind, test.day, test.submission, test)
-
-    @cached_property
-    def days_to_read(self) -> list[int]:
-        """Most results of a long record are too low to diagnose, and need not be read."""
-        timeline = self._timeline
-        days = set(timeline.days_with("challenge_glucose", *POST_LOAD))
-        days.update(timeline.days_meeting(DIABETES | _least_fasting(timeline.guideline)))
-        return sorted(days)
-
-    def _from_row(self, kind: Kind, row: Candidate) -> Diagnosed:
-        submission = self._timeline.sender(row.seen)
-        assert submission
-        return Diagnosed(kind, row.day, submission)
+                    return Diagnosed(kind, test.day, test.submission, test)
+        return None
 
 
 @cache
-def _least_fasting(guideline: Guideline) -> dict[str, Threshold]:
-    """The lowest fasting glucose that any of its tests counts."""
+def _least_diagnostic(guideline: Guideline) -> dict[str, Threshold]:
+    """The diabetes range, but for the lowest fasting glucose that any of its tests counts."""
     tests = filter(None, (*guideline.tests.values(), guideline.one_step_test))
     thresholds = (test.draws["fasting_glucose"] for test in tests)
-    return {"fasting_glucose": min(thresholds, key=lambda one: one.limit(MMOL_L))}
+    return DIABETES | {"fasting_glucose": min(thresholds, key=lambda one: one.limit(MMOL_L))}
 
 
 def _repeats(test: DatedTest, earlier: DatedTest) -> bool:

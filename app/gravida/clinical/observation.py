@@ -25,6 +25,10 @@ ConditionKind = Literal[
 IdentifierKind = Literal["hospital", "untyped", "other"]
 
 
+def usable_statuses(preliminary: bool) -> tuple[str, ...]:
+    return (*STANDING, "preliminary") if preliminary else STANDING
+
+
 class Observation(NamedTuple):
     """One value, as it was sent."""
 

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from gravida.clinical.candidate import Candidate, newest_first
+from gravida.clinical.candidate import UNDATED, Candidate, newest_first
 from gravida.clinical.fields import FIELDS, LOADS, POST_LOAD
 from gravida.clinical.selection_log import SelectionLog
 
 DRAWS = ("fasting_glucose", *POST_LOAD)
-_OF_A_TEST = (*DRAWS, "challenge_glucose", "ogtt_load")
+_DRAWN = (*DRAWS, "challenge_glucose")
+_READ_LOADS = (None, *LOADS)
+_MOST_WEEKS = FIELDS["gestational_weeks"].high
 SPAN_HOURS = 5
 """Draws this close are of one test even across midnight, as they can be in UTC."""
 MAX_DRAWS = 100
@@ -21,51 +23,69 @@ SeverityRank = Callable[[Test], int]
 
 
 def together(one: Candidate, other: Candidate) -> bool:
-    if one.seen.order and other.seen.order and one.seen.order != other.seen.order:
+    order = one.seen.order
+    if order and other.seen.order and order != other.seen.order:
         return False
-    if one.seen.time is None or other.seen.time is None:
-        return one.seen.time is other.seen.time
+    if one.moment == UNDATED or other.moment == UNDATED:
+        return one.moment == other.moment
     return one.day == other.day or abs(one.moment - other.moment) * 24 <= SPAN_HOURS
 
 
 def sound_draws(log: SelectionLog, rows: dict[str, list[Candidate]]) -> list[Candidate]:
     """Takes the draws and the 50 g screens out of `rows`, each with the load stated beside it."""
-    if rows.keys().isdisjoint(_OF_A_TEST):
-        return []
-    loads = [row for row in rows.pop("ogtt_load", [])[:MAX_DRAWS] if log.check(row)]
+    loads = (
+        list(filter(log.check, rows.pop("ogtt_load")[:MAX_DRAWS])) if "ogtt_load" in rows else ()
+    )
     draws: list[Candidate] = []
-    for field in (*DRAWS, "challenge_glucose"):
-        if found := rows.pop(field, None):
+    for field in _DRAWN:
+        if field in rows:
+            found = rows.pop(field)
             draws += filter(log.check, found[:MAX_DRAWS])
-            log.drop(found[MAX_DRAWS:], "superseded", "there is a later one")
+            if len(found) > MAX_DRAWS:
+                log.drop(found[MAX_DRAWS:], "superseded", "there is a later one")
     for stated in loads:
-        beside = [row for row in draws if row.field in DRAWS and together(row, stated)]
-        if any(row.load not in (None, stated.amount) for row in beside):
-            log.drop([stated], "contradiction", "the codes of the draws name another load")
-            continue
-        if not beside:
-            log.drop([stated], "superseded", "no draw belongs to it")
-        for row in beside:
-            row.load, row.dose = int(stated.amount), stated
+        _give_load(log, stated, draws)
     for row in draws:
         if row.load == 50 and row.field == "glucose_1h":
             row.field = "challenge_glucose"
         if row.field == "challenge_glucose" or (row.load == 50 and row.field == DRAWS[0]):
             row.load = None
-    # A 3-hour value implies 100 g, unless another draw of its test says otherwise.
-    smaller = [row for row in draws if row.load == 75]
-    unread = [
-        row
-        for row in draws
-        if row.load not in (None, *LOADS)
-        or (
-            row.field == "glucose_3h"
-            and row.load != 100
-            and any(together(row, other) for other in smaller)
-        )
-    ]
-    log.drop(unread, "contradiction", "no guideline reads that draw after that load")
-    return newest_first(row for row in draws if row not in unread)
+    read = []
+    for row in draws:
+        if row.load not in _READ_LOADS or (
+            row.field == "glucose_3h" and _lacks_its_load(row, draws)
+        ):
+            log.drop([row], "contradiction", "no guideline reads that draw after that load")
+        else:
+            read.append(row)
+    return newest_first(read) if len(read) > 1 else read
+
+
+def _give_load(log: SelectionLog, stated: Candidate, draws: list[Candidate]) -> None:
+    grams, beside = stated.amount, []
+    for row in draws:
+        if row.field in DRAWS and together(row, stated):
+            if row.load is not None and row.load != grams:
+                log.drop([stated], "contradiction", "the codes of the draws name another load")
+                return
+            beside.append(row)
+    if not beside:
+        log.drop([stated], "superseded", "no draw belongs to it")
+    for row in beside:
+        row.load, row.dose = int(grams), stated
+
+
+def _lacks_its_load(row: Candidate, draws: list[Candidate]) -> bool:
+    """A 3-hour value implies 100 g, unless another draw of its test says otherwise."""
+    return row.load != 100 and any(one.load == 75 and together(row, one) for one in draws)
+
+
+def draws_and_screens(rows: list[Candidate]) -> tuple[list[Candidate], list[Candidate]]:
+    draws: list[Candidate] = []
+    screens: list[Candidate] = []
+    for row in rows:
+        (draws if row.field in DRAWS else screens).append(row)
+    return draws, screens
 
 
 def needs_pregnancy(row: Candidate, usual_load: int | None = None) -> bool:
@@ -76,9 +96,11 @@ def needs_pregnancy(row: Candidate, usual_load: int | None = None) -> bool:
 
 def choose_test(log: SelectionLog, draws: list[Candidate], severity_rank: SeverityRank) -> Test:
     """The latest test, unless it lacks a draw that made an earlier one graver."""
+    if len(found := groups(draws)) < 2:
+        return latest_of_each(log, found[0]) if found else {}
     tests: list[Test] = []
     covered: set[str] = set()
-    for group in groups(draws):
+    for group in found:
         fields = dict.fromkeys(row.field for row in group)
         if covered.issuperset(fields):
             log.drop(group, "superseded", "there is a later test")
@@ -86,7 +108,7 @@ def choose_test(log: SelectionLog, draws: list[Candidate], severity_rank: Severi
         covered.update(fields)
         tests.append(latest_of_each(log, group))
     if len(tests) < 2:
-        return tests[0] if tests else {}
+        return tests[0]
     latest = tests[0]
     alarming = any(row.is_critical() for row in latest.values())
     best = latest if alarming else min(tests, key=severity_rank)
@@ -97,23 +119,23 @@ def choose_test(log: SelectionLog, draws: list[Candidate], severity_rank: Severi
 
 
 def latest_of_each(log: SelectionLog, rows: list[Candidate]) -> Test:
-    by_field: dict[str, list[Candidate]] = {}
-    for row in rows:
-        by_field.setdefault(row.field, []).append(row)
-    return {row.field: row for row in map(log.latest, by_field.values()) if row}
+    """`rows` have passed their checks."""
+    test = {row.field: row for row in rows}
+    if len(test) == len(rows):
+        return test
+    by_field = ([row for row in rows if row.field == field] for field in test)
+    return {row.field: row for row in map(log.latest, by_field) if row}
 
 
 def possible_weeks(weeks: float) -> float:
-    return min(max(weeks, 0), FIELDS["gestational_weeks"].high)
+    return 0 if weeks < 0 else _MOST_WEEKS if weeks > _MOST_WEEKS else weeks
 
 
 def groups(draws: list[Candidate]) -> list[list[Candidate]]:
     found: list[list[Candidate]] = []
     for row in draws:
         for group in found:
-            if all(
-                together(row, other) and len({row.load, other.load} - {None}) < 2 for other in group
-            ):
+            if _belongs(row, group):
                 group.append(row)
                 break
         else:
@@ -121,14 +143,24 @@ def groups(draws: list[Candidate]) -> list[list[Candidate]]:
     return found
 
 
+def _belongs(row: Candidate, group: list[Candidate]) -> bool:
+    for other in group:
+        if not together(row, other) or (row.load and other.load and row.load != other.load):
+            return False
+    return True
+
+
 def as_fields(
     rows: Iterable[Candidate], usual_load: int | None, pregnant: bool | None
 ) -> dict[str, Any]:
     """The results as fields of a patient, with their load if it is stated or usual."""
-    rows = list(rows)
-    given = {row.field: row.given for row in rows}
-    load = next((row.load for row in rows if row.load), None)
-    if load is None and "glucose_3h" not in given and given.keys() & set(DRAWS):
+    given, load = {}, None
+    for row in rows:
+        given[row.field] = row.given
+        load = load or row.load
+    if usual_load and not (load or "glucose_3h" in given or given.keys().isdisjoint(DRAWS)):
         # Outside pregnancy the load is 75 g, whatever is usual within it.
         load = usual_load if pregnant or (pregnant is None and usual_load == 75) else None
-    return given | ({"ogtt_load": load} if load else {})
+    if load:
+        given["ogtt_load"] = load
+    return given

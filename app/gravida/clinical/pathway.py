@@ -12,11 +12,12 @@ from typing import Literal, NamedTuple
 from gravida.clinical import pathway_rules as rules
 from gravida.clinical.answer import Band, Test
 from gravida.clinical.dates import PRESUMED_OVER_WEEK, TERM
+from gravida.clinical.fields import FIELDS
 from gravida.clinical.guidelines import TESTING_WEEK, Guideline
 from gravida.clinical.pathway_rules import PATHWAYS, WEEK, Criteria, Factor, Pathway, Rule, Window
 from gravida.clinical.patient import Patient
 from gravida.clinical.severity import DIAGNOSES
-from gravida.clinical.situation import Situation, situation_of
+from gravida.clinical.situation import SITUATION_FIELDS, Situation, situation_of
 from gravida.clinical.verdict import Verdict, judge
 
 StepKind = Literal["early_test", "gdm_test", "postpartum_test", "periodic_test", "other_test"]
@@ -223,13 +224,13 @@ def _in_pregnancy(facts: Facts) -> list[Step | None]:
         is_gdm = situation.current_gdm or verdict.finding == "gestational_diabetes"
         because = ("current_gdm" if is_gdm else DIABETES_RANGE_IN_PREGNANCY,)
         return [postpartum_step(facts._replace(day=0, after=because))]
-    if "gdm_test" in facts.done or _completes("gdm_test", facts):
+    if "gdm_test" in facts.done or is_completed("gdm_test", facts):
         return []
     main = gdm_step(facts)
     if verdict.interpretations[0].positive_screen:
         follow = step_after_screen(facts)
         return [follow, main if follow.kind == "early_test" else None]
-    if not facts.is_early or "early_test" in facts.done or _completes("early_test", facts):
+    if not facts.is_early or "early_test" in facts.done or is_completed("early_test", facts):
         return [main]
     return [early_step(facts), main]
 
@@ -290,7 +291,7 @@ def periodic_step(facts: Facts) -> Step | None:
 def _outside_pregnancy(facts: Facts) -> list[Step | None]:
     if facts.verdict.finding in DIAGNOSES:
         return []
-    is_done = "postpartum_test" in facts.done or _completes("postpartum_test", facts)
+    is_done = "postpartum_test" in facts.done or is_completed("postpartum_test", facts)
     if facts.after and facts.day is not None and not is_done:
         return [postpartum_step(facts)]
     return [periodic_step(facts)]
@@ -329,18 +330,39 @@ def _step(kind: StepKind, rule: Rule, because: tuple[str, ...], facts: Facts) ->
         window = window._replace(words=rules.NOW.words) if kind == "early_test" else window
     else:
         status = "upcoming" if day < window.opens else "due" if day <= window.closes else "overdue"
-    screening = facts.verdict.situation.guideline.practice.screening
-    test = rule.site_tests.get(screening, rule.test) if screening else rule.test
+    test = _at_site(rule, facts.verdict.situation.guideline)
     if rule.late_test and (day is None or status == "overdue"):
         test = rule.late_test
     alternative = rule.late_alternative if status == "overdue" else None
     return Step(kind, test, because, _ANCHORS[kind], window, status, (), alternative)
 
 
+def _at_site(rule: Rule, guideline: Guideline) -> Test:
+    screening = guideline.practice.screening
+    return rule.site_tests.get(screening, rule.test) if screening else rule.test
+
+
 def tests_everyone(guideline: Guideline) -> bool:
     """Whether every pregnant woman has the test at 24 to 28 weeks, whatever her risk."""
     is_for_all = any(not rule.criteria for rule in PATHWAYS[guideline.name].gdm)
     return is_for_all or guideline.practice.universal_screening
+
+
+@cache
+def deciding_fields(guideline: Guideline, *kinds: StepKind) -> frozenset[str]:
+    """The fields that can change which steps of these kinds are set for her on a known day."""
+    pathway, fields = PATHWAYS[guideline.name], {"bariatric_surgery"}
+    usual = pathway.gdm[0]
+    if "early_test" in kinds:
+        for one in (one for rule in pathway.early for group in rule.criteria for one in group):
+            fields |= SITUATION_FIELDS if one.threshold else {one.field}
+    if "gdm_test" in kinds and usual.criteria:
+        fields |= FIELDS.keys()  # A model may be asked, and it can take any.
+    if "periodic_test" in kinds or (
+        "gdm_test" in kinds and _at_site(usual, guideline) == "challenge_50"
+    ):
+        fields |= SITUATION_FIELDS
+    return frozenset(fields)
 
 
 def retests_for_glycosuria(guideline: Guideline) -> bool:
@@ -353,7 +375,9 @@ def confirming_test(raised: Sequence[str]) -> Test:
     return "hba1c" if list(raised) == ["hba1c"] else "fasting_glucose"
 
 
-def _completes(kind: StepKind, facts: Facts) -> bool:
+@lru_cache(maxsize=8192)
+def is_completed(kind: StepKind, facts: Facts) -> bool:
+    """Whether the results in these facts finish a step."""
     verdict, situation = facts.verdict, facts.verdict.situation
     pathway, readings = PATHWAYS[situation.guideline.name], verdict.interpretations
     if kind in ("postpartum_test", "periodic_test"):
@@ -388,7 +412,7 @@ def _postpartum_results(facts: Facts) -> frozenset[str]:
 
 def completes(kind: StepKind, patient: Patient, guideline: Guideline) -> bool:
     """Whether her results finish a step. `patient` is as she was on the day of those results."""
-    return _completes(kind, facts_of(patient, judge(situation_of(patient, guideline)), None))
+    return is_completed(kind, facts_of(patient, judge(situation_of(patient, guideline)), None))
 
 
 def plan(patient: Patient, guideline: Guideline, band: Band | None = None) -> list[DatedStep]:

@@ -3,9 +3,10 @@
 Days are ordinals. A result is read in its pregnancy even if that became known only afterwards.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from operator import attrgetter
 
 from gravida.clinical.candidate import Candidate
 from gravida.clinical.dates import RECENT_END_WEEKS
@@ -48,6 +49,7 @@ PREGNANCY_FIELDS = (
     "pregnancy_end_date",
     "weeks_postpartum",
 )
+_start = attrgetter("start")
 
 
 @dataclass(slots=True, eq=False)
@@ -63,6 +65,8 @@ class Pregnancy:
     """The first day that could be in it."""
     last: int = 0
     """Its last day. Until an end is reported, that on which it is presumed to be over."""
+    over_on: int = 0
+    """The first day on which she is no longer pregnant."""
 
     @property
     def due_date(self) -> date | None:
@@ -74,11 +78,6 @@ class Pregnancy:
         if self.dating and not (self.end and self.end.precision > Precision.OVER_BY):
             return min(self.last, self.dating.start + TERM_DAYS)
         return self.last
-
-    @property
-    def over_on(self) -> int:
-        """The first day on which she is no longer pregnant."""
-        return min(self.last + 1, self.end.day) if self.end else self.last + 1
 
     @property
     def is_timed(self) -> bool:
@@ -93,7 +92,7 @@ class Pregnancy:
         return self.first <= day <= self.last
 
     def goes_on(self, day: int) -> bool:
-        return self.holds(day) and not (self.end and self.end.day <= day)
+        return self.first <= day < self.over_on
 
     def dating_on(self, day: int) -> Dating | None:
         """A gestation stated on the day itself stands for that day, whatever is said later."""
@@ -107,68 +106,74 @@ class Pregnancy:
 
 class Pregnancies:
     def __init__(
-        self,
-        rows: Rows,
-        conditions: Sequence[tuple[Condition, int]],
-        implied: Iterable[Sign],
-        hints: Iterable[Candidate],
+        self, rows: Rows, conditions: Sequence[tuple[Condition, int]], implied: list[Sign]
     ) -> None:
-        """Each condition comes with the day it was sent.
-
-        `hints` are tests that are rare outside pregnancy. They start none, but they leave it
-        unknown whether she is pregnant where she would otherwise be taken not to be.
-        """
-        self._denials = [row for row in rows.get("pregnant", ()) if not row.given]
-        periods = [row for row in rows.get(LAST_PERIOD, ()) if row.given.toordinal() <= row.day]
-        self._hints = [row.day for row in hints]
-        self._hints += [r.day for r in periods if r.day - r.given.toordinal() >= MISSED_PERIOD_DAYS]
-        self._may_be_open = any(is_open(one) and not one.onset for one, _ in conditions)
-
-        listed = [one.active for one, _ in conditions if one.kind == "pregnancy"]
-        self._all_listed_are_over = bool(listed) and not any(listed)
-
-        signs = [*implied, *stated_signs(rows)]
-        ends = [*stated_ends(rows), *listed_ends(conditions, signs)]
-        signs += diagnosed_signs(conditions, ends)
-        ends += map(end_by_denial, self._denials)
+        """Each condition comes with the day it was sent."""
         self.all: list[Pregnancy] = []
         """The oldest first."""
-        events: list[Sign | End] = [*signs, *ends]
-        for event in sorted(events, key=_in_order):
+        self._denials: Sequence[Candidate] = ()
+        if "pregnant" in rows:
+            self._denials = [row for row in rows["pregnant"] if not row.given]
+        self._hints: list[int] = []
+        """The days of what is rare outside pregnancy. It starts none, but it leaves it unknown
+        whether she is pregnant where she would otherwise be taken not to be."""
+        if "glucose_1h" in rows:
+            self._hints += [row.day for row in rows["glucose_1h"]]
+        periods = []
+        for row in rows.get(LAST_PERIOD, ()):
+            if (since := row.day - row.given.toordinal()) >= 0:
+                periods.append(row)
+            if since >= MISSED_PERIOD_DAYS:
+                self._hints.append(row.day)
+
+        signs, ends = implied + stated_signs(rows), stated_ends(rows)
+        self._may_be_open = self._all_listed_are_over = False
+        if conditions:
+            self._may_be_open = any(is_open(one) and not one.onset for one, _ in conditions)
+            listed = [one.active for one, _ in conditions if one.kind == "pregnancy"]
+            self._all_listed_are_over = bool(listed) and not any(listed)
+            ends += listed_ends(conditions, signs)
+            signs += diagnosed_signs(conditions, ends)
+        if signs or ends:
+            self._take([*signs, *ends, *map(end_by_denial, self._denials)], periods)
+
+    def _take(self, events: list[Sign | End], periods: Sequence[Candidate]) -> None:
+        if len(events) > 1:
+            events.sort(key=_in_order)
+        for event in events:
             if isinstance(event, Sign):
                 self._take_sign(event)
             else:
                 self._take_end(event)
         over = 0
-        for pregnancy, following in zip(self.all, [*self.all[1:], None], strict=False):
-            _settle(pregnancy, over, following, periods)
+        for place, pregnancy in enumerate(self.all, 1):
+            _settle(pregnancy, over, self.all[place] if place < len(self.all) else None, periods)
             over = pregnancy.last
 
     def holding(self, day: int) -> Pregnancy | None:
         for one in reversed(self.all):
-            if one.holds(day):
+            if one.first <= day <= one.last:
                 return one
         return None
 
     def before(self, day: int) -> Pregnancy | None:
         """The last one that was over on that day."""
         for one in reversed(self.all):
-            if one.first <= day and not one.goes_on(day):
+            if one.first <= day and one.over_on <= day:
                 return one
         return None
 
     def surely_ended(self, day: int) -> Pregnancy | None:
         """The last one, if the weeks since its end can be counted on that day."""
         last = self.before(day)
-        return last if last and last.is_timed and not self._may_go_on(day) else None
+        return last if last and last.is_timed and not self._may_go_on(last, day) else None
 
-    def _may_go_on(self, day: int) -> bool:
+    def _may_go_on(self, last: Pregnancy, day: int) -> bool:
         """Only a bare "not pregnant" ended it, and a pregnancy's test has come since, before term.
 
         That answer is often a form's default, so it is no longer believed until it is given again.
         """
-        last = self.before(day)
-        if not (last and last.dating and last.end and last.end.is_denial):
+        if not (last.dating and last.end and last.end.is_denial):
             return False
         said = (row.day for row in self._denials if row.day <= day + LATE_ANSWER_DAYS)
         denied = max(said, default=day)
@@ -179,16 +184,20 @@ class Pregnancies:
         """A "not pregnant" that holds on that day."""
         last = self.before(day)
         since = max(day - NOT_PREGNANT_DAYS, last.signs[-1].day if last and last.signs else 0)
-        return next((r for r in self._denials if since <= r.day <= day + LATE_ANSWER_DAYS), None)
+        for row in self._denials:
+            if since <= row.day <= day + LATE_ANSWER_DAYS:
+                return row
+        return None
 
     def is_pregnant(self, day: int) -> bool | None:
-        if any(one.goes_on(day) for one in self.all):
-            return True
-        if self._may_go_on(day):
+        for one in self.all:
+            if one.goes_on(day):
+                return True
+        last = self.before(day)
+        if last and self._may_go_on(last, day):
             return None
         if self.denial(day):
             return False
-        last = self.before(day)
         over = last.last if last else 0
         hinted = any(max(over, day - TERM_DAYS) < hint <= day for hint in self._hints)
         if last is None:
@@ -304,7 +313,7 @@ def _settle(
     else:
         pregnancy.last = end.day
     if signs:
-        _date(pregnancy, [row for row in periods if row.given.toordinal() > over])
+        _date(pregnancy, periods, over)
     if dating := pregnancy.dating:
         first = earliest = dating.start
         if end is None:
@@ -318,15 +327,13 @@ def _settle(
     if following and not end:
         starts = [sign.dating.start for sign in following.signs if sign.dating][-1:]
         pregnancy.last = min([pregnancy.last, *(max(day - 1, signs[-1].day) for day in starts)])
+    pregnancy.over_on = min(pregnancy.last + 1, end.day) if end else pregnancy.last + 1
 
 
-def _date(pregnancy: Pregnancy, periods: Sequence[Candidate]) -> None:
+def _date(pregnancy: Pregnancy, periods: Sequence[Candidate], over: int) -> None:
     """The newest gestation or due date. A last period does where there is neither."""
     datings = [sign.dating for sign in pregnancy.signs if sign.dating]
-    seen_until = pregnancy.signs[-1].day
-    period = next(
-        (row for row in periods if 0 <= seen_until - row.given.toordinal() <= LONGEST_DAYS), None
-    )
+    period = _last_period(periods, over, pregnancy.signs[-1].day)
     if not datings:
         pregnancy.dating = Dating(period, period.given.toordinal(), 0) if period else None
         return
@@ -334,9 +341,16 @@ def _date(pregnancy: Pregnancy, periods: Sequence[Candidate]) -> None:
     if period and newest.row.day < period.given.toordinal() < period.day:
         # A period since it was dated: it may have been lost, and this be the next.
         pregnancy.doubted = (newest.row, period)
-    elif newest.weeks and float(newest.weeks).is_integer():
+    elif len(datings) > 1 and newest.weeks and float(newest.weeks).is_integer():
         # Whole weeks leave out up to 6 days, so they do not move a dating that agrees with them.
-        agreeing = (one for one in datings if 0 <= newest.start - one.start < 7)
-        pregnancy.dating = min(agreeing, key=lambda one: one.start)
+        agreeing = [one for one in datings if 0 <= newest.start - one.start < 7]
+        pregnancy.dating = min(agreeing, key=_start)
     else:
         pregnancy.dating = newest
+
+
+def _last_period(periods: Sequence[Candidate], over: int, seen_until: int) -> Candidate | None:
+    for row in periods:
+        if (day := row.given.toordinal()) > over and 0 <= seen_until - day <= LONGEST_DAYS:
+            return row
+    return None

@@ -99,32 +99,38 @@ def is_open(condition: Condition) -> bool:
     return condition.kind == "pregnancy" and condition.active
 
 
-def stated_signs(rows: Rows) -> Iterator[Sign]:
-    yield from (sign_of(row, LONGEST_DAYS) for row in rows.get("pregnant", ()) if row.given)
+def stated_signs(rows: Rows) -> list[Sign]:
+    signs = []
+    for row in rows.get("pregnant", ()):
+        if row.given:
+            signs.append(sign_of(row, LONGEST_DAYS))
     for row in rows.get("current_gdm", ()):
         if row.given:
-            yield sign_of(row, AFTER_GDM_DAYS, Strength.IMPLIED)._replace(is_gdm_flag=True)
-    datings = [Dating(row, row.day, row.amount) for row in rows.get("gestational_weeks", ())]
-    datings += [Dating(r, r.given.toordinal() - TERM_DAYS, 0) for r in rows.get(DUE_DATE, ())]
-    for dating in datings:
-        last = max(dating.start + LONGEST_DAYS, dating.day)
-        day = min(dating.row.day, last)
-        yield Sign(day, min(_moment(dating.row), day + 1), last, dating=dating)
+            signs.append(sign_of(row, AFTER_GDM_DAYS, Strength.IMPLIED)._replace(is_gdm_flag=True))
+    for row in rows.get("gestational_weeks", ()):
+        signs.append(_dating_sign(Dating(row, row.day, row.amount)))
+    for row in rows.get(DUE_DATE, ()):
+        signs.append(_dating_sign(Dating(row, row.given.toordinal() - TERM_DAYS, 0)))
+    return signs
 
 
-def stated_ends(rows: Rows) -> Iterator[End]:
+def _dating_sign(dating: Dating) -> Sign:
+    last = max(dating.start + LONGEST_DAYS, dating.day)
+    day = min(dating.row.day, last)
+    return Sign(day, min(_moment(dating.row), day + 1), last, Strength.STATED, dating)
+
+
+def stated_ends(rows: Rows) -> list[End]:
     """An end closes its whole day. Of two dates for one end, the later statement stands."""
-    days: list[int] = []
-    for row in rows.get("pregnancy_end_date", ()):
-        day = row.given.toordinal()
-        if all(abs(day - other) > SAME_END_DAYS for other in days):
-            days.append(day)
-            yield End(day, inf, Precision.RECORDED, day, row=row)
-    for row in rows.get("weeks_postpartum", ()):
-        day = row.day - round(7 * row.amount)
-        if all(abs(day - other) > SAME_END_DAYS for other in days):
-            days.append(day)
-            yield End(day, inf, Precision.ESTIMATED, day, row=row)
+    ends: list[End] = []
+    for row in (*rows.get("pregnancy_end_date", ()), *rows.get("weeks_postpartum", ())):
+        if row.field == "pregnancy_end_date":
+            day, precision = row.given.toordinal(), Precision.RECORDED
+        else:
+            day, precision = row.day - round(7 * row.amount), Precision.ESTIMATED
+        if all(abs(day - other.day) > SAME_END_DAYS for other in ends):
+            ends.append(End(day, inf, precision, day, row=row))
+    return ends
 
 
 def listed_ends(conditions: Sequence[tuple[Condition, int]], signs: list[Sign]) -> Iterator[End]:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from datetime import date
 from math import inf
+from typing import Any
 
 from gravida.clinical.candidate import showing_glycosuria
 from gravida.clinical.fields import POST_LOAD
 from gravida.clinical.guidelines import TESTING_WEEK
-from gravida.clinical.history import History
 from gravida.clinical.loinc import URINE_GLUCOSE
 from gravida.clinical.observation import STANDING
-from gravida.clinical.pathway import DIABETES_TESTS, LAPSES, StepKind, completes
+from gravida.clinical.pathway import DIABETES_TESTS, LAPSES, StepKind
 from gravida.clinical.pregnancy import Pregnancy
 from gravida.clinical.selection_log import YEAR
 from gravida.clinical.tested import DatedTest
@@ -32,8 +32,8 @@ def _first_finishing(timeline: Timeline, kind: StepKind, pregnancy: Pregnancy) -
     elif kind == "gdm_test":
         # A lone result finishes this step only by a diagnosis.
         found = timeline.diagnoses.found_in(pregnancy)
-        loaded = timeline.days_with("challenge_glucose", *POST_LOAD)
-        days = sorted(filter(pregnancy.holds, {*loaded, found.day if found else 0}))
+        days = timeline.days_after_a_load
+        days = list(filter(pregnancy.holds, sorted({*days, found.day}) if found else days))
     else:
         dating = pregnancy.dating
         tested = timeline.days_with("challenge_glucose", *DIABETES_TESTS)
@@ -42,11 +42,14 @@ def _first_finishing(timeline: Timeline, kind: StepKind, pregnancy: Pregnancy) -
             for d in tested
             if pregnancy.holds(d) and not (dating and dating.weeks_on(d) > TESTING_WEEK + 1)
         ]
-    tests = (test for day in days for test in timeline.tests_on(day))
     if kind == "postpartum_test" and not pregnancy.is_timed:
         # With no day of the birth there is no window, and an answer advises the regular test.
         kind = "periodic_test"
-    return next((t for t in tests if completes(kind, t.patient, timeline.guideline)), None)
+    for day in days:
+        for test in timeline.tests_on(day):
+            if test.completes(kind):
+                return test
+    return None
 
 
 def did_not_recur(timeline: Timeline, pregnancy: Pregnancy) -> bool:
@@ -58,13 +61,14 @@ def did_not_recur(timeline: Timeline, pregnancy: Pregnancy) -> bool:
     return ended_early or finishing_test(timeline, "gdm_test", pregnancy) is not None
 
 
-def days_tested(timeline: Timeline) -> Iterator[int]:
-    """The days that a regular test can be counted from, the latest first."""
+def days_tested(timeline: Timeline, last: int) -> Iterator[int]:
+    """The days up to `last` that a regular test can be counted from, the latest first."""
     for day in reversed(timeline.days_with(*DIABETES_TESTS)):
+        if day > last:
+            continue
         pregnancy = timeline.pregnancies.holding(day)
-        if (not pregnancy or did_not_recur(timeline, pregnancy)) and any(
-            not DIABETES_TESTS.isdisjoint(test.rows) for test in timeline.tests_on(day)
-        ):
+        counts = not pregnancy or did_not_recur(timeline, pregnancy)
+        if counts and not DIABETES_TESTS.isdisjoint(timeline.fields_tested(day)):
             yield day
 
 
@@ -86,7 +90,7 @@ def glycosuria_retest(timeline: Timeline, pregnancy: Pregnancy) -> tuple[int, in
         for day in timeline.days_with(*POST_LOAD)
         if noted <= day <= pregnancy.last
         for test in timeline.tests_on(day)
-        if any(completes(kind, test.patient, timeline.guideline) for kind in LAPSES)
+        if any(map(test.completes, LAPSES))
     )
     return noted, next(repeats, None)
 
@@ -103,6 +107,8 @@ def _days_of_glycosuria(timeline: Timeline) -> Iterator[int]:
 def _unconfirmed(timeline: Timeline, day: int, oldest_read: int) -> tuple[str, ...]:
     """The results in the diabetes range, from before `oldest_read`, that no test has followed."""
     diagnoses = timeline.diagnoses
+    if not diagnoses.days_raised:
+        return ()
     raised = [test for test in diagnoses.in_diabetes_range if test.day < oldest_read]
     if not raised or raised[-1].pregnancy or diagnoses.confirmed:
         return ()
@@ -110,36 +116,36 @@ def _unconfirmed(timeline: Timeline, day: int, oldest_read: int) -> tuple[str, .
     return () if is_repeated else tuple(raised[-1].in_diabetes_range)
 
 
-def progress_on(timeline: Timeline, pregnancy: Pregnancy | None, day: int) -> History:
-    """What was done by that day, in the pregnancy that she is in or else since her last."""
+def _is_done(timeline: Timeline, kind: StepKind, pregnancy: Pregnancy, day: int) -> bool:
+    test = finishing_test(timeline, kind, pregnancy)
+    return test is not None and test.day <= day
 
-    def is_done(kind: StepKind, of: Pregnancy | None) -> bool:
-        test = finishing_test(timeline, kind, of) if of else None
-        return test is not None and test.day <= day
 
+def progress_on(timeline: Timeline, pregnancy: Pregnancy | None, day: int) -> dict[str, Any]:
+    """The members of `History` that say what was done, in her pregnancy or else since her last."""
     if pregnancy:
         noted, retested = glycosuria_retest(timeline, pregnancy) or (None, None)
         found = timeline.diagnoses.found_in(pregnancy)
         is_overt = bool(found and found.kind == "diabetes_range" and found.day <= day)
-        return History(
-            unconfirmed=_unconfirmed(timeline, day, pregnancy.first),
-            diabetes_range_this_pregnancy=is_overt,
-            early_test_done=is_done("early_test", pregnancy),
-            gdm_test_done=is_done("gdm_test", pregnancy),
-            glycosuria_since_test=noted is not None and noted <= day < (retested or inf),
-        )
+        return {
+            "unconfirmed": _unconfirmed(timeline, day, pregnancy.first),
+            "diabetes_range_this_pregnancy": is_overt,
+            "early_test_done": _is_done(timeline, "early_test", pregnancy, day),
+            "gdm_test_done": _is_done(timeline, "gdm_test", pregnancy, day),
+            "glycosuria_since_test": noted is not None and noted <= day < (retested or inf),
+        }
     last = timeline.pregnancies.before(day)
-    tested = next((one for one in days_tested(timeline) if one <= day), None)
+    tested = next(days_tested(timeline, day), None)
     # An answer reads no result from over a year ago, or from before her last pregnancy.
     oldest_read = max(day - YEAR, last.first if last else 0)
-    unread = timeline.tests_on(tested) if tested and tested < oldest_read else []
-    readings = (
-        one.verdict.interpretations[0] for one in unread if one.verdict.finding == "prediabetes"
-    )
-    return History(
-        in_prediabetes_range=tuple(name for one in readings for name in one.in_prediabetes_range),
-        unconfirmed=_unconfirmed(timeline, day, oldest_read),
-        postpartum_test_done=last is not None
-        and (is_done("postpartum_test", last) or did_not_recur(timeline, last)),
-        last_tested_on=date.fromordinal(tested) if tested else None,
-    )
+    raised: list[str] = []
+    for test in timeline.tests_on(tested) if tested and tested < oldest_read else ():
+        if test.verdict.finding == "prediabetes":
+            raised += test.verdict.interpretations[0].in_prediabetes_range
+    return {
+        "in_prediabetes_range": tuple(raised),
+        "unconfirmed": _unconfirmed(timeline, day, oldest_read),
+        "postpartum_test_done": last is not None
+        and (_is_done(timeline, "postpartum_test", last, day) or did_not_recur(timeline, last)),
+        "last_tested_on": date.fromordinal(tested) if tested else None,
+    }

@@ -1,19 +1,16 @@
 """The test that an answer advises now, for symptoms or a raised random glucose in pregnancy."""
 
 from collections.abc import Iterator
-from datetime import date
 
 from gravida.clinical import pathway
 from gravida.clinical.advice import advise
 from gravida.clinical.guidelines import RANDOM_IN_PREGNANCY
+from gravida.clinical.offers import as_on
 from gravida.clinical.pathway import DIABETES_TESTS, Facts, Step
 from gravida.clinical.pathway_rules import WEEK
-from gravida.clinical.selection import select
-from gravida.clinical.situation import situation_of
 from gravida.clinical.task import NEVER, RETEST, Task, TaskKind
 from gravida.clinical.tested import DatedTest
 from gravida.clinical.timeline import Timeline
-from gravida.clinical.verdict import judge
 
 _REASONS = (("random_glucose",), ("symptoms",))
 _OGTTS = ("ogtt_75", "ogtt_100")
@@ -40,8 +37,7 @@ def _days_with_a_reason(timeline: Timeline) -> list[int]:
 
 
 def _task_on(timeline: Timeline, day: int) -> Task | None:
-    patient = select(timeline, date.fromordinal(day))
-    facts = pathway.facts_of(patient, judge(situation_of(patient, timeline.guideline)), None)
+    _, facts = as_on(timeline, day, None)
     step = advise(facts, False)[0].step
     if not (step and step.because in _REASONS) or _is_due_anyway(step, facts):
         return None
@@ -49,8 +45,7 @@ def _task_on(timeline: Timeline, day: int) -> Task | None:
     lapses_on = NEVER
     if pregnancy := timeline.pregnancies.holding(day):
         kind = "early_test" if facts.is_early else "gdm_test"
-        diagnosed = timeline.diagnoses.of(pregnancy)
-        lapses_on = min(pregnancy.over_on, diagnosed.day if diagnosed else NEVER)
+        lapses_on = timeline.diagnoses.screened_until(pregnancy)
     later = (one for one in timeline.days_with(*DIABETES_TESTS) if day < one <= lapses_on)
     done = (one for one in later if any(_finishes(step, test) for test in timeline.tests_on(one)))
     return Task(

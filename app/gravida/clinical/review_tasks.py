@@ -27,6 +27,8 @@ POSSIBLE_DIAGNOSIS = "possible_diagnosis"
 CRITICAL_IN_CONFLICT = "critical_in_conflict"
 NOT_WORKED_OUT = "tasks_not_worked_out"
 
+_MAY_ALARM = (*GLUCOSE, *NEVER_USED)
+
 
 class _Concern(NamedTuple):
     row: Candidate
@@ -36,33 +38,33 @@ class _Concern(NamedTuple):
     unanswered: tuple[str, ...] = ()
 
 
-def same_day_reviews(timeline: Timeline) -> Iterator[Task]:
+def same_day_reviews(timeline: Timeline) -> list[Task]:
     """What makes an answer a `same_day_review`, whether or not that answer could use the value."""
     concerns = list(_alarming_values(timeline))
     for test in timeline.diagnoses.in_diabetes_range:
         if test.verdict.overt and test.pregnancy:
             row, until = test.rows[test.in_diabetes_range[0]], test.pregnancy.over_on
             concerns.append(_Concern(row, DIABETES_RANGE_IN_PREGNANCY, "urgent", until))
-    return _one_a_day(timeline, concerns)
+    return list(_one_a_day(timeline, concerns)) if concerns else []
 
 
-def context_reviews(timeline: Timeline) -> Iterator[Task]:
+def context_reviews(timeline: Timeline) -> list[Task]:
     """Results that may be a diagnosis. Once their context is known, there is no such task."""
-    readings = [
-        (next(iter(test.rows.values())), test.verdict)
-        for day in timeline.diagnoses.days_to_read
-        for test in timeline.tests_on(day)
-    ]
+    readings: list[tuple[Candidate, Verdict]] = []
+    for day in timeline.diagnoses.days_to_read:
+        for test in timeline.tests_on(day):
+            if test.verdict.possible:
+                readings.append((next(iter(test.rows.values())), test.verdict))
+    if OTHER_GLUCOSE in timeline.rows:
+        readings += _untimed(timeline)
     concerns = []
-    for row, verdict in (*readings, *_untimed(timeline)):
+    for row, verdict in readings:
         if verdict.finding in DIAGNOSES or set(DIAGNOSES).isdisjoint(verdict.possible):
             continue
-        until = NEVER
-        if pregnancy := timeline.pregnancies.holding(row.day):
-            diagnosed = timeline.diagnoses.of(pregnancy)
-            until = min(pregnancy.over_on, diagnosed.day if diagnosed else NEVER)
+        pregnancy = timeline.pregnancies.holding(row.day)
+        until = timeline.diagnoses.screened_until(pregnancy) if pregnancy else NEVER
         concerns.append(_Concern(row, POSSIBLE_DIAGNOSIS, "warning", until, verdict.unknowns))
-    return _one_a_day(timeline, concerns)
+    return list(_one_a_day(timeline, concerns)) if concerns else []
 
 
 def conflict_reviews(held: Timeline) -> Iterator[Task]:
@@ -77,12 +79,12 @@ def review_by_hand(day: int) -> Task:
 
 
 def _alarming_values(timeline: Timeline) -> Iterator[_Concern]:
-    for field in (*GLUCOSE, *NEVER_USED):
-        rows = timeline.rows.get(field, ())
+    for field in filter(timeline.rows.__contains__, _MAY_ALARM):
+        rows = timeline.rows[field]
         for row in rows:
             if row.is_critical() and row.is_critical(_may_be_pregnant(timeline, row.day)):
                 concern = _Concern(row, CRITICAL_VALUE, "critical")
-            elif field == HIGH_RANDOM and row.meets(DIABETES[field]) and timeline.is_sound(row):
+            elif field == HIGH_RANDOM and row.meets(DIABETES[field]) and row.is_sound:
                 concern = _Concern(row, HIGH_RANDOM, "urgent")
             else:
                 continue
@@ -130,11 +132,10 @@ def _one_a_day(timeline: Timeline, concerns: list[_Concern]) -> Iterator[Task]:
     days: dict[int, list[_Concern]] = defaultdict(list)
     for concern in concerns:
         row = concern.row
-        sender = timeline.sender(row.seen)
-        assert sender
+        sender = row.sender
         sent = sender.at.toordinal()
         # A chart brings her past with it. What was long over when it came needs no review now.
-        rest = (one for one in timeline.rows[row.seen.field] if timeline.sender(one.seen) is sender)
+        rest = (one for one in timeline.rows[row.seen.field] if one.sender is sender)
         is_past = sent - row.day > CRITICAL_DAYS and next(rest).day > row.day
         if sent - row.day <= YEAR and not is_past:
             is_ahead = row.day == sent + 1 or row.day > timeline.today.toordinal()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import date, datetime
+from functools import cache
 from typing import Any
 
 from gravida.clinical import ogtt
@@ -13,18 +14,24 @@ from gravida.clinical.body_size import (
 )
 from gravida.clinical.borrowing import Borrowing
 from gravida.clinical.candidate import Candidate
-from gravida.clinical.chosen_test import choose_results
+from gravida.clinical.chosen_test import ChosenTest
 from gravida.clinical.dating_account import account_for_dating
 from gravida.clinical.fields import FIELDS, GLUCOSE, RESULTS
+from gravida.clinical.loinc import URINE_GLUCOSE, USUAL_WEIGHT
 from gravida.clinical.observation import Defaults
 from gravida.clinical.patient import Patient, check_value, parse_patient, sign_of_pregnancy
 from gravida.clinical.pregnancy import PREGNANCY_FIELDS, Pregnancy
+from gravida.clinical.progress import progress_on
 from gravida.clinical.selection_log import CRITICAL_DAYS, SelectionLog
 from gravida.clinical.timeline import Timeline
 
 MAX_CONDITIONS = 50
 
-_OF_ONE_PREGNANCY = (*RESULTS, "insulin_2h", "glycosuria", "multiple_pregnancy", "current_gdm")
+_OF_ONE_PREGNANCY = {*RESULTS, "insulin_2h", "glycosuria", "multiple_pregnancy", "current_gdm"}
+_TAKEN_AS_USED = FIELDS.keys() - PREGNANCY_FIELDS
+_ONLY_IF_CHOSEN = (*BODY_SIZE, "sex")
+_WORKED_OUT_FROM = {"bmi": ("height", "weight", USUAL_WEIGHT), "glycosuria": (URINE_GLUCOSE,)}
+_NO_DEFAULTS = Defaults()
 _WHILE_ACTIVE = ("known_diabetes", "hypertension", "glycosuria", "multiple_pregnancy")
 _UNDATED_GDM = (
     "Her gestational diabetes has no date, and is taken to be of this pregnancy. If it is from an "
@@ -32,18 +39,28 @@ _UNDATED_GDM = (
 )
 
 
-def select(timeline: Timeline, as_of: date | None = None, stated: Patient | None = None) -> Patient:
+def select(
+    timeline: Timeline,
+    as_of: date | None = None,
+    stated: Patient | None = None,
+    fields: frozenset[str] | None = None,
+) -> Patient:
     """Choose the values that describe her at `as_of`, a day or a time, or else now.
 
     `stated` is the request's own values, where it gave them flat. A value that cannot be used is
     dropped and accounted for. Only an unusable id raises `Invalid`.
+
+    One step of her pathway needs less than an answer does. Given `fields`, only those are sure to
+    be chosen, and her history leaves out which steps are done.
     """
+    own = timeline.own
     day = as_of.date() if isinstance(as_of, datetime) else as_of or timeline.today
-    defaults = timeline.own.defaults if timeline.own else Defaults()
-    log = SelectionLog(day, defaults.preliminary, looks_back=as_of is not None)
+    defaults = own.defaults if own else _NO_DEFAULTS
+    log = SelectionLog(day, defaults.preliminary, as_of is not None)
     pregnancy, pregnant = _pregnancy_on(timeline, log, defaults, stated)
-    borrowing = Borrowing(timeline, as_of or day, pregnancy, flat=stated is not None)
-    rows = log.admit(borrowing.offered)
+    maybe_pregnant = pregnant or (pregnant is None and timeline.is_fertile(log.today))
+    borrowing = Borrowing(timeline, as_of or day, pregnancy, stated is not None)
+    rows = log.admit(borrowing.offered(fields and _with_sources(fields)))
 
     given = _identity(timeline, log, rows)
     if pregnant is not None:
@@ -52,69 +69,77 @@ def select(timeline: Timeline, as_of: date | None = None, stated: Patient | None
         del given["sex"]
         text = "The record says male, and also shows a pregnancy. It is read as a pregnancy."
         log.tell("sex_contradicts_pregnancy", text)
-    account_for_dating(timeline, log, rows, pregnancy)
+    if own:
+        account_for_dating(timeline, log, rows, pregnancy)
 
-    def usual_load(row: Candidate) -> int | None:
-        sender = timeline.sender(row.seen)
-        return sender.defaults.load if sender else None
-
-    draws = within_pregnancy(timeline, log, ogtt.sound_draws(log, rows), pregnancy)
-    draws = draws if pregnant else _outside_pregnancy(log, draws)
-    tested = choose_results(log, draws, given, pregnancy, usual_load, timeline.guideline)
+    if draws := ogtt.sound_draws(log, rows):
+        draws = within_pregnancy(timeline, log, draws, pregnancy)
+        draws = draws if pregnant else _outside_pregnancy(log, draws)
+    given |= ChosenTest(log, given, pregnancy, timeline.guideline).among(draws)
     _choose_the_rest(timeline, log, rows, pregnancy)
     if not pregnant and (row := log.used.get("current_gdm")) and row.given:
         log.drop([log.used.pop("current_gdm")], "contradiction", "she is not pregnant")
-    _match_steroids_to_test(timeline, log)
-    maybe_pregnant = pregnant or (pregnant is None and timeline.is_fertile(log.today))
-    _keep_critical(log, maybe_pregnant)
-    used = {
-        n: row.given for n, row in log.used.items() if n in FIELDS and n not in PREGNANCY_FIELDS
-    }
-    given |= tested | used
-    given |= dict.fromkeys(_conditions(timeline, log, pregnancy), True)
+    if "corticosteroids" in timeline.rows:
+        _match_steroids_to_test(timeline, log)
+    if log.dropped:
+        _keep_critical(log, maybe_pregnant)
+    for name, row in log.used.items():
+        if name in _TAKEN_AS_USED:
+            given[name] = row.given
+    if timeline.conditions:
+        given |= dict.fromkeys(_conditions(timeline, log, pregnancy), True)
     given |= borrowing.diagnoses(log, given)
     last = None if pregnancy else timeline.pregnancies.surely_ended(log.today)
     if last and (given.get("prior_gdm") or borrowing.had_diabetes_range):
         given["weeks_postpartum"] = last.weeks_since(log.today)
 
-    patient = parse_patient(_completed(stated, given) if stated else given, day, retypable=False)
+    patient = parse_patient(_completed(stated, given) if stated else given, day, None, False)
     patient.as_of = day
     # The gestation is that of the test which is read, so what is due needs the dates themselves.
-    if pregnancy and pregnancy.due_date:
+    if pregnancy and pregnancy.dating:
         patient.values["due_date"] = pregnancy.due_date
     elif last and "weeks_postpartum" in given:
         patient.values["pregnancy_end_date"] = date.fromordinal(max(last.ended, 1))
-    patient.history = borrowing.history(log)
-    if timeline.own is None:
+    progress = progress_on(timeline, pregnancy, log.today) if fields is None else {}
+    patient.history = borrowing.history(log, progress)
+    if own is None:
         return patient  # With no request there is no answer, so no account is needed.
     patient.borrowed = borrowing.named(log, patient)
     borrowing.forget_unused(log)
-    account = log.close(maybe_pregnant)
-    patient.provenance = account if patient.borrowed or not stated else None
-    told = [*(stated.notices if stated else ()), *patient.notices, *log.notices]
-    patient.notices = list({notice["text"]: notice for notice in told}.values())
+    log.tell_of_values(maybe_pregnant)
+    if patient.borrowed or not stated:
+        patient.provenance = log.account(own)
+    if told := [*(stated.notices if stated else ()), *patient.notices, *log.notices]:
+        patient.notices = list({notice["text"]: notice for notice in told}.values())
     return patient
+
+
+@cache
+def _with_sources(fields: frozenset[str]) -> frozenset[str]:
+    return fields.union(*(_WORKED_OUT_FROM.get(name, ()) for name in fields))
 
 
 def _completed(stated: Patient, chosen: dict[str, Any]) -> dict[str, Any]:
     """The request as it was sent, with what the record adds to it or knows better."""
-    added = {
-        name: value
-        for name, value in chosen.items()
-        if name not in stated.values or (name not in RESULTS and _differs(stated, name, value))
-    }
+    values, given, added = stated.values, dict(stated.given), {}
+    for name, value in chosen.items():
+        if name not in values or (
+            value is not values[name] and name not in RESULTS and _differs(stated, name, value)
+        ):
+            added[name] = value
     # Selection may have ruled these out, and then they must not come back from the request.
-    only_if_chosen = {*BODY_SIZE, "sex"}
-    if not chosen.get("pregnant"):
-        only_if_chosen.add("current_gdm")
-    kept = {n: v for n, v in stated.given.items() if n in chosen or n not in only_if_chosen}
+    for name in _ONLY_IF_CHOSEN if chosen.get("pregnant") else (*_ONLY_IF_CHOSEN, "current_gdm"):
+        if name not in chosen:
+            given.pop(name, None)
 
-    is_contradicted = stated.values.get("pregnant") not in (None, chosen.get("pregnant"))
+    is_contradicted = values.get("pregnant") not in (None, chosen.get("pregnant"))
     if is_contradicted or "gestational_weeks" in added or "weeks_postpartum" in added:
         # The values that date a pregnancy must agree, so all of them come from one side.
-        kept = {name: value for name, value in kept.items() if name not in PREGNANCY_FIELDS}
-        added |= {name: chosen[name] for name in PREGNANCY_FIELDS if name in chosen}
-    return kept | added
+        for name in PREGNANCY_FIELDS:
+            given.pop(name, None)
+            if name in chosen:
+                added[name] = chosen[name]
+    return given | added
 
 
 def _differs(stated: Patient, name: str, chosen: object) -> bool:
@@ -154,7 +179,7 @@ def _pregnancy_on(
 def _is_before_the_end(timeline: Timeline, pregnancy: Pregnancy) -> bool:
     """On the day that it ends, a result or a gestation that is sent without the end is in it."""
     own, end = timeline.own, pregnancy.end
-    if own is None or (end and (timeline.is_own(end.row) if end.row else own.person.conditions)):
+    if own is None or (end and (end.row.sender is own if end.row else own.person.conditions)):
         return False
     return any(seen.field in (*RESULTS, "gestational_weeks") for seen in own.observations)
 
@@ -180,7 +205,8 @@ def _identity(
         given["patient_id"] = own.person.id
     if person.sex:
         given["sex"] = person.sex
-    said = next((row for row in rows.pop("age", ()) if timeline.is_own(row)), None)
+    ages = rows.pop("age", ())
+    said = next((row for row in ages if row.sender is own), None) if own and ages else None
     if said and log.check(said):
         given["age"] = said.given
     elif (age := timeline.age_on(log.today)) is not None:
@@ -197,6 +223,8 @@ def within_pregnancy(
     timeline: Timeline, log: SelectionLog, rows: list[Candidate], pregnancy: Pregnancy | None
 ) -> list[Candidate]:
     """Results mean different things in and out of pregnancy, so they do not cross its ends."""
+    if not timeline.pregnancies.all:
+        return rows
     kept = []
     for row in rows:
         if pregnancy and row.day < pregnancy.earliest:
@@ -209,18 +237,22 @@ def within_pregnancy(
 
 
 def _is_of_ended_pregnancy(timeline: Timeline, log: SelectionLog, row: Candidate) -> bool:
-    if row.seen.time is None or (row.day >= log.today and timeline.is_own(row)):
+    if row.seen.time is None or (row.day >= log.today and row.sender is timeline.own):
         return False
     return timeline.pregnancies.holding(row.day) is not None
 
 
 def _outside_pregnancy(log: SelectionLog, draws: list[Candidate]) -> list[Candidate]:
+    kept = []
     for row in draws:
         if row.field == "fasting_glucose" and row.load == 100:
             row.load = None
-    why = "that test is read only in pregnancy, and she is not taken to be pregnant"
-    log.drop(filter(ogtt.needs_pregnancy, draws), "contradiction", why)
-    return [row for row in draws if not ogtt.needs_pregnancy(row)]
+        if ogtt.needs_pregnancy(row):
+            why = "that test is read only in pregnancy, and she is not taken to be pregnant"
+            log.drop([row], "contradiction", why)
+        else:
+            kept.append(row)
+    return kept
 
 
 def _choose_the_rest(
@@ -236,7 +268,8 @@ def _choose_the_rest(
     for field, found in rows.items():
         if field in _OF_ONE_PREGNANCY or (field == "pregnancies" and pregnancy):
             found = within_pregnancy(timeline, log, found, pregnancy)
-        log.use(log.latest(found))
+        if row := log.latest(found):
+            log.used[field] = row
     choose_body_size(log, pregnancy)
 
 
@@ -273,7 +306,8 @@ def _keep_critical(log: SelectionLog, pregnant: bool) -> None:
             log.drop([untimed], "other_test", "a critical value takes its place")
         text = f"{row.in_words()} is critical, so it is read as a random glucose, though {why}."
         log.tell("read_as_random", text)
-        row.field, row.load = "random_glucose", None
+        row = row.read_as("random_glucose")
+        row.load = None
         log.use(row)
 
 

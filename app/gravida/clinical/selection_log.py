@@ -1,20 +1,34 @@
-"""The checks that each value passes alone, and the account of what was used and dropped."""
+"""The account of which values an answer used, which it dropped, and why."""
 
-from collections import Counter
 from collections.abc import Iterable
-from datetime import date
+from datetime import date, datetime
 from math import inf, isfinite
 from typing import Any
 
-from gravida.clinical import loinc, units
+from gravida.clinical import loinc
 from gravida.clinical.answer import Notice
-from gravida.clinical.candidate import Candidate, moment_of, newest_first, showing_glycosuria
+from gravida.clinical.candidate import (
+    UNDATED,
+    Candidate,
+    has_critical_value,
+    is_flagged,
+    moment_of,
+    newest_first,
+    showing_glycosuria,
+)
 from gravida.clinical.fields import FIELDS, GLUCOSE, RESULTS
 from gravida.clinical.guidelines import DIABETES
 from gravida.clinical.loinc import DATES, LOINC, USUAL_WEIGHT, measured_as
-from gravida.clinical.observation import CORRECTIONS, STANDING, WITHDRAWN, Condition, Observation
-from gravida.clinical.patient import LEAST_HBA1C_MMOL_MOL, PLAIN_RANGES, check_value
+from gravida.clinical.observation import (
+    CORRECTIONS,
+    STANDING,
+    WITHDRAWN,
+    Condition,
+    usable_statuses,
+)
 from gravida.clinical.severity import is_grave, notice_severity
+from gravida.clinical.submission import Submission
+from gravida.clinical.value_checks import as_given
 from gravida.platform.errors import Invalid
 
 YEAR = 365
@@ -36,18 +50,16 @@ MAX_LISTED = 20
 """Of one field's values that are dropped for one reason, the log lists this many."""
 MAX_NAMED = 5
 """Of the tests whose codes are not read, the answer names this many for each kind of notice."""
+IN_RECORD = "her record"
+"""The source that is logged for whatever was borrowed."""
 
+Entry = dict[str, Any]
 
 _PASSING = ("corticosteroids",)
 """True for so short a time that growing old is no loss."""
-_TESTS = (*RESULTS, *loinc.NEVER_USED)
-# An HbA1c's code can rule out its unit.
-_PLAIN = {
-    name: (FIELDS[name].units[0].name, *span)
-    for name, span in PLAIN_RANGES.items()
-    if name in FIELDS and FIELDS[name].units and name != "hba1c"
-}
-_NOT_PLAIN = ("", inf, inf)
+_TESTS = frozenset((*RESULTS, *loinc.NEVER_USED))
+_REFILED = frozenset(GLUCOSE)
+"""`ogtt.sound_draws` changes these as it sorts them into tests."""
 
 
 class SelectionLog:
@@ -58,7 +70,7 @@ class SelectionLog:
         self._looks_back = looks_back
         # A sender to the east may already be in tomorrow.
         self.last_day = self.today if looks_back else self.today + 1
-        self._statuses = (*STANDING, "preliminary") if preliminary else STANDING
+        self._statuses = usable_statuses(preliminary)
         self.notices: list[Notice] = []
         self.used: dict[str, Candidate] = {}
         self.dropped: list[tuple[Candidate, str, str]] = []
@@ -71,25 +83,34 @@ class SelectionLog:
         for row in rows:
             self.dropped.append((row, reason, why))
 
-    def admit(self, offered: Iterable[Candidate]) -> dict[str, list[Candidate]]:
+    def admit(self, offered: list[Candidate]) -> dict[str, list[Candidate]]:
         """By field and newest first, the values that are neither withdrawn, old nor ahead."""
         admitted: dict[str, list[Candidate]] = {}
-        telling = [row for row in offered if row.field != loinc.URINE_GLUCOSE or row.seen.value]
-        for row in newest_first([row.afresh(self.today) for row in telling]):
-            limit = MAX_AGE_DAYS.get(row.field, inf)
-            if self.today - row.day > limit:
-                self.dropped.append((row, "stale", f"it is more than {limit} days old"))
-            elif row.seen.status not in self._statuses:
-                reason = "preliminary" if row.seen.status == "preliminary" else "status"
-                self.drop([row], reason, f"its status is {row.seen.status}")
+        for row in newest_first(offered):
+            if row.field in _REFILED or row.moment == UNDATED:
+                row = row.afresh(self.today)
+            field, status = row.field, row.seen.status
+            if field == loinc.URINE_GLUCOSE and not row.seen.value:
+                continue
+            if field in MAX_AGE_DAYS and self.today - row.day > MAX_AGE_DAYS[field]:
+                self.dropped.append(
+                    (row, "stale", f"it is more than {MAX_AGE_DAYS[field]} days old")
+                )
+            elif status not in self._statuses:
+                reason = "preliminary" if status == "preliminary" else "status"
+                self.drop([row], reason, f"its status is {status}")
             elif row.day > self.last_day and row.moment >= self.last_day + 1:
                 self.drop([row], "future", f"it is dated after {self.as_of}")
-            elif row.field in loinc.NEVER_USED:
+            elif field in loinc.NEVER_USED:
                 self.drop([row], "code", row.seen.problem or "its code is not read")
+            elif field in admitted:
+                admitted[field].append(row)
             else:
-                admitted.setdefault(row.field, []).append(row)
-        if found := next(showing_glycosuria(admitted.pop(loinc.URINE_GLUCOSE, [])), None):
-            found.field, found.given = "glycosuria", True
+                admitted[field] = [row]
+        dipsticks = admitted.pop(loinc.URINE_GLUCOSE, None)
+        if dipsticks and (found := next(showing_glycosuria(dipsticks), None)):
+            found = found.read_as("glycosuria")
+            found.given = True
             admitted["glycosuria"] = newest_first([found, *admitted.get("glycosuria", [])])
         return admitted
 
@@ -97,7 +118,7 @@ class SelectionLog:
         """Whether the value can be read and is possible. If not, it is dropped."""
         if row.given is None:
             try:
-                row.given = _plain(row.seen) or _as_given(row.seen)
+                row.given = as_given(row.seen)
             except Invalid as error:
                 self.drop([row], error.details["reason"], str(error))
                 return False
@@ -106,7 +127,7 @@ class SelectionLog:
     def latest(self, rows: list[Candidate]) -> Candidate | None:
         """The newest sound value of one field. The others are dropped."""
         if len(rows) == 1:
-            return rows[0] if self.check(rows[0]) else None
+            return rows[0] if rows[0].given is not None or self.check(rows[0]) else None
         place = next((place for place, row in enumerate(rows) if self.check(row)), None)
         if place is None:
             return None
@@ -132,39 +153,43 @@ class SelectionLog:
         if row:
             self.used[row.field] = row
 
-    def close(self, pregnant: bool) -> dict[str, Any]:
-        """Add the notices about the values, and return the account for the log."""
+    def tell_of_values(self, pregnant: bool) -> None:
+        """Add the notices about the values that were used and dropped."""
         for row in self.used.values():
             self._note_used(row, pregnant)
-        self.dropped.sort(key=lambda drop: drop[0].moment, reverse=True)
-        counts: Counter[tuple[str, str]] = Counter()
+        if len(self.dropped) > 1:
+            self.dropped.sort(key=lambda drop: drop[0].moment, reverse=True)
         told: dict[tuple[str, str], set[str | None]] = {}
-        listed = []
         for row, reason, why in self.dropped:
-            counts[row.field, reason] += 1
-            if counts[row.field, reason] <= MAX_LISTED:
-                listed.append(_entry(row) | {"reason": reason, "why": why})
             if notice := self._notice(row, reason, why, pregnant):
                 names = told.setdefault((row.field, notice["code"]), set())
                 if row.seen.name not in names and len(names) < MAX_NAMED:
                     names.add(row.seen.name)
                     self.notices.append(notice)
-        self.notices.sort(key=lambda notice: not is_grave(notice_severity(notice)))
+        if len(self.notices) > 1:
+            self.notices.sort(key=lambda notice: not is_grave(notice_severity(notice)))
+
+    def account(self, own: Submission) -> dict[str, Any]:
+        """For the log. Whatever `own` did not bring is said to be from her record."""
+        entry = _Entries(own).of
+        counts: dict[tuple[str, str], int] = {}
+        listed = []
+        for row, reason, why in self.dropped:
+            count = counts[row.field, reason] = counts.get((row.field, reason), 0) + 1
+            if count <= MAX_LISTED:
+                listed.append(entry(row) | {"reason": reason, "why": why})
         return {
             "as_of": self.as_of.isoformat(),
-            "used": [_entry(row) for row in self.used.values()],
-            "conditions": [
-                _known(one._asdict() | {"over_by": one.over_by or None, "refuted": None})
-                for one in self.conditions
-            ],
+            "used": list(map(entry, self.used.values())),
+            "conditions": list(map(_condition_entry, self.conditions)),
             "dropped": listed,
             "dropped_count": len(self.dropped),
         }
 
     def _note_used(self, row: Candidate, pregnant: bool) -> None:
-        seen, code = row.seen, LOINC.get(row.seen.code or "")
-        recent = self.today - row.day <= CRITICAL_DAYS
-        if row.is_flagged and recent and not row.has_critical_value(pregnant):
+        seen, age = row.seen, self.today - row.day
+        code = LOINC.get(seen.code) if seen.code else None
+        if is_flagged(seen) and age <= CRITICAL_DAYS and not has_critical_value(seen, pregnant):
             self.tell("flagged_critical", f"{row.in_words()} is critical by its laboratory's flag.")
         if code and (code.field, seen.field) == ("fasting_glucose", "random_glucose"):
             text = "is coded as fasting, but the order says that she had not fasted."
@@ -173,8 +198,8 @@ class SelectionLog:
             self.tell("preliminary", f"{row.in_words()} is preliminary, and may change.")
         if seen.time is None and row.field in RESULTS:
             self.tell("undated", f"{row.in_words()} has no date, and is taken as current.")
-        if row.field in RESULTS and self.today - row.day > OLD_DAYS:
-            self.tell("old_result", f"{row.in_words()} is {self.today - row.day} days old.")
+        if age > OLD_DAYS and row.field in RESULTS:
+            self.tell("old_result", f"{row.in_words()} is {age} days old.")
         if code and not code.laboratory:
             text = "is from a meter or capillary blood: confirm it in laboratory plasma."
             self.tell("not_laboratory", f"{row.in_words()} {text}")
@@ -185,7 +210,9 @@ class SelectionLog:
     def _notice(self, row: Candidate, reason: str, why: str, pregnant: bool) -> Notice | None:
         """What to tell people of a dropped value. Most are history, and need no word."""
         recent = self.today - row.day <= CRITICAL_DAYS
-        if reason == "corrected" or (reason == "superseded" and not recent):
+        if reason == "corrected" or (
+            reason == "superseded" and not (recent and row.field in _TESTS)
+        ):
             return None
         used, never_used = self.used.get(row.field), row.field in loinc.NEVER_USED
         outdated = any(later.moment > row.moment for later in self._rivals(row))
@@ -193,9 +220,11 @@ class SelectionLog:
         void = reason == "stale" or (reason == "future" and self._looks_back)
         if row.field in _TESTS and not void and row.seen.status not in WITHDRAWN:
             repeat = used is not None and used.seen.value == row.seen.value
-            repeat = repeat and not (row.is_flagged and used and not used.is_critical(pregnant))
+            repeat = repeat and not (
+                is_flagged(row.seen) and used and not used.is_critical(pregnant)
+            )
             if row.is_critical(pregnant) and not repeat and (recent or not outdated):
-                by_value = row.has_critical_value(pregnant)
+                by_value = has_critical_value(row.seen, pregnant)
                 grave = "would be critical" if by_value else "is flagged as critical"
                 text = f"{row.in_words()} {grave}, but was not used: {why}. Check it."
                 return {"code": "critical_not_used", "text": text}
@@ -223,56 +252,6 @@ class SelectionLog:
         return [self.used[field] for field in fields if field in self.used]
 
 
-def _plain(seen: Observation) -> float | None:
-    """Most values are numbers in their usual unit and range, and need no other check."""
-    value, (unit, low, high) = seen.value, _PLAIN.get(seen.field, _NOT_PLAIN)
-    if seen.unit != unit or seen.comparator or seen.problem or not isinstance(value, int | float):
-        return None
-    return value if low <= value <= high and not isinstance(value, bool) else None
-
-
-def _as_given(seen: Observation) -> Any:
-    value = seen.value
-    if seen.problem or value is None:
-        raise Invalid(seen.problem or "it has no value", reason="unreadable")
-    if seen.field in DATES:
-        if not isinstance(value, date):
-            raise Invalid("its value is not a date", reason="unreadable")
-        return value
-    field = FIELDS[measured_as(seen.field)]
-    given: Any = value
-    if field.units:
-        unit = field.find_unit(seen.unit or "")
-        if unit is None:
-            known = " or ".join(unit.name for unit in field.units)
-            raise Invalid(
-                f"its unit is {'not ' + known if seen.unit else 'missing'}", reason="unit"
-            )
-        code = LOINC.get(seen.code or "")
-        if code and code.unit is units.MMOL_MOL and unit is units.PERCENT:
-            raise Invalid("an IFCC result in % is on neither usual scale", reason="unit")
-        low = isinstance(value, int | float) and value < LEAST_HBA1C_MMOL_MOL
-        if unit is units.MMOL_MOL and low and seen.comparator not in ("<", "<="):
-            raise Invalid("so low a figure is almost surely a percentage", reason="percentage")
-        if field.name == "ogtt_load" and value == 50:
-            return value
-        plain = isinstance(value, int | float) and field.bare[0] <= value <= field.bare[1]
-        if unit is not field.units[0] or not plain:
-            given = {"value": value, "unit": unit.name}
-    try:
-        check_value(field.name, given)
-    except Invalid:
-        raise Invalid("it is impossible", reason="impossible") from None
-    if seen.comparator:
-        spelling = field.units and field.unit(seen.unit or "").name
-        given = {"value": value, "unit": spelling, "comparator": seen.comparator}
-        try:
-            check_value(field.name, given)
-        except Invalid:
-            raise Invalid("it is only a bound, which settles nothing", reason="bound") from None
-    return given
-
-
 def _correction(row: Candidate) -> float:
     """Greater for a later correction, and least for a value that is none."""
     if row.seen.status not in CORRECTIONS:
@@ -294,15 +273,44 @@ def _agree(one: Candidate, other: Candidate) -> bool:
     return abs(one.amount - other.amount) <= 0.02 * other.amount
 
 
-def _entry(row: Candidate) -> dict[str, Any]:
-    entry = row.seen._asdict() | {"field": row.field, "load": row.load, "problem": None}
-    entry["critical"] = row.seen.critical or None
-    if isinstance(row.seen.value, int | float) and not isfinite(row.seen.value):
-        entry["value"] = None
-    return _known(entry)
+class _Entries:
+    """Values as the log lists them, without the members that are unknown."""
+
+    def __init__(self, own: Submission) -> None:
+        self._own = own
+        self._time: datetime | None = None
+        self._written: str | None = None
+
+    def of(self, row: Candidate) -> Entry:
+        _, value, unit, comparator, time, status, order, code, _, source, _, issued, flag, name = (
+            row.seen
+        )
+        if time is not self._time:  # Most share the last one's, and it is slow to write.
+            self._time, self._written = time, time.isoformat() if time else None
+        if isinstance(value, date):
+            value = value.isoformat()
+        elif isinstance(value, float) and not isfinite(value):
+            value = None
+        entry = {
+            "field": row.field,
+            "value": value,
+            "unit": unit,
+            "comparator": comparator,
+            "time": self._written,
+            "status": status,
+            "order": order,
+            "code": code,
+            "load": row.load,
+            "source": source if row.sender is self._own else IN_RECORD,
+            "issued": issued and issued.isoformat(),
+            "critical": flag or None,
+            "name": name,
+        }
+        return {name: member for name, member in entry.items() if member is not None}
 
 
-def _known(entry: dict[str, Any]) -> dict[str, Any]:
+def _condition_entry(condition: Condition) -> Entry:
+    entry = condition._asdict() | {"over_by": condition.over_by or None, "refuted": None}
     return {
         name: value.isoformat() if isinstance(value, date) else value
         for name, value in entry.items()

@@ -15,6 +15,15 @@ from gravida.clinical.patient import Patient
 from gravida.clinical.units import MG_DL, Unit
 
 FERTILE_AGES = (10, 56)
+SITUATION_FIELDS = frozenset(
+    (
+        *RESULTS,
+        *("ogtt_load", "sex", "age", "pregnant", "gestational_weeks", "weeks_postpartum"),
+        *("known_diabetes", "current_gdm", "prior_gdm", "symptoms"),
+        *("bariatric_surgery", "corticosteroids"),
+    )
+)
+"""All that `situation_of` reads."""
 
 
 class BandedResult(NamedTuple):

@@ -36,11 +36,12 @@ _URGENCY: tuple[TaskKind | Severity, ...] = (
     "postpartum_test",
     "periodic_test",
 )
+_RANKS = {name: rank for rank, name in enumerate(_URGENCY)}
 
 
 def ranks_of(kind: TaskKind) -> tuple[int, int]:
     """The least and the greatest rank that a task of this kind can have."""
-    return 0 if kind == "review" else _URGENCY.index(kind), _URGENCY.index(kind)
+    return 0 if kind == "review" else _RANKS[kind], _RANKS[kind]
 
 
 class Task(NamedTuple):
@@ -72,7 +73,7 @@ class Task(NamedTuple):
     @property
     def rank(self) -> int:
         """Lower is more urgent."""
-        return _URGENCY.index(self.severity if self.severity in _URGENCY else self.kind)
+        return _RANKS.get(self.severity, _RANKS[self.kind])
 
     def is_about(self, day: int) -> bool:
         return self.about == day or (self.span is not None and self.span[0] <= day <= self.span[1])

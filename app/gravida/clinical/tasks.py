@@ -1,17 +1,22 @@
 """Her tasks: a pure function of her record and the site's guideline."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from gravida.clinical.borrowing import REFERRAL_DAYS
 from gravida.clinical.diagnosed import Diagnosed
+from gravida.clinical.follow_up_tasks import between_pregnancies
 from gravida.clinical.pathway import DIABETES_TESTS, confirming_test
 from gravida.clinical.pathway_rules import TO_CONFIRM
+from gravida.clinical.pregnancy import Pregnancy
+from gravida.clinical.pregnancy_tasks import in_pregnancy
 from gravida.clinical.prompt_tasks import prompt_tests
 from gravida.clinical.review_tasks import context_reviews, same_day_reviews
 from gravida.clinical.risk import ModelVersion
-from gravida.clinical.screening_tasks import between_pregnancies, in_pregnancy
 from gravida.clinical.task import NEVER, Closures, Task
 from gravida.clinical.timeline import Timeline
+
+_due_and_rank = attrgetter("due_by", "rank")
 
 
 def tasks_of(
@@ -22,20 +27,27 @@ def tasks_of(
     `model` is the active one for pregnancy, whose band can add a test. `closed` tells which tasks
     a person has closed, since the next regular test then takes their place.
     """
-    diabetes_from = _diabetes_from(timeline)
-    screening = [*between_pregnancies(timeline, closed), *context_reviews(timeline)]
-    screening += prompt_tests(timeline)
+    diagnoses = timeline.diagnoses
+    found = between_pregnancies(timeline, closed) + context_reviews(timeline)
+    found += prompt_tests(timeline)
     for pregnancy in timeline.pregnancies.all:
-        screening += in_pregnancy(timeline, pregnancy, model)
-    found = [task.lapsing(diabetes_from) for task in (*screening, *_confirmations(timeline))]
-    found += (*_referrals(timeline), *same_day_reviews(timeline))
-    closures = filter(None, map(closed, found))
-    died = min([_death(timeline), *(one.day for one in closures if one.reason == "died")])
-    found = [task.lapsing(died) for task in found]
-    return sorted(
-        (task for task in found if task.starts_on <= task.lapses_on),
-        key=lambda task: (task.due_by, task.rank),
-    )
+        found += in_pregnancy(timeline, pregnancy, model)
+    if diagnoses.in_diabetes_range:
+        found += _confirmations(timeline)
+    if found and (diabetes_from := _diabetes_from(timeline)) < NEVER:
+        found = [task.lapsing(diabetes_from) for task in found]
+    if diagnoses.days_to_read:
+        found += _referrals(timeline)
+    found += same_day_reviews(timeline)
+    if not found:
+        return found
+
+    died = _death(timeline)
+    for task in found:
+        if (closure := closed(task)) and closure.reason == "died":
+            died = min(died, closure.day)
+    found = [task.lapsing(died) for task in found if task.starts_on <= min(task.lapses_on, died)]
+    return sorted(found, key=_due_and_rank) if len(found) > 1 else found
 
 
 def _death(timeline: Timeline) -> int:
@@ -51,7 +63,7 @@ def _diabetes_from(timeline: Timeline) -> int:
     reported, confirmed = timeline.diagnoses.reported_diabetes(NEVER), timeline.diagnoses.confirmed
     if confirmed and (said := timeline.stated("known_diabetes", NEVER)):
         confirmed = None if not said.given and said.day > confirmed.day else confirmed
-    return min((one.day for one in (reported, confirmed) if one), default=NEVER)
+    return min(reported.day if reported else NEVER, confirmed.day if confirmed else NEVER)
 
 
 def _confirmations(timeline: Timeline) -> Iterator[Task]:
@@ -92,14 +104,14 @@ def _referrals(timeline: Timeline) -> Iterator[Task]:
     known = diagnoses.reported_diabetes(NEVER)
     for pregnancy in timeline.pregnancies.all:
         if found := diagnoses.found_in(pregnancy):
-            for task in _referral(found, known, diagnoses.reported_in(pregnancy)):
-                span = pregnancy.earliest, pregnancy.last
-                yield task._replace(span=span).lapsing(pregnancy.over_on)
+            yield from _referral(found, (known, diagnoses.reported_in(pregnancy)), pregnancy)
     if diagnoses.confirmed:
-        yield from _referral(diagnoses.confirmed, known)
+        yield from _referral(diagnoses.confirmed, (known,), None)
 
 
-def _referral(found: Diagnosed, *reports: Diagnosed | None) -> Iterator[Task]:
+def _referral(
+    found: Diagnosed, reports: tuple[Diagnosed | None, ...], pregnancy: Pregnancy | None
+) -> Iterator[Task]:
     assert found.test
     reported = min((one.day for one in reports if one), default=None)
     if reported is None or reported >= found.day:
@@ -109,8 +121,10 @@ def _referral(found: Diagnosed, *reports: Diagnosed | None) -> Iterator[Task]:
             starts_on=found.test.known_on,
             due_from=found.test.known_on,
             due_by=found.day + REFERRAL_DAYS,
+            lapses_on=pregnancy.over_on if pregnancy else NEVER,
             done_on=reported,
             because=(found.kind,),
             grounds=(f"diagnosis {found.day}",),
             severity="warning",
+            span=(pregnancy.earliest, pregnancy.last) if pregnancy else None,
         )

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gravida.clinical import ogtt
+from gravida.clinical import ogtt, pathway
 from gravida.clinical.patient import Patient
 from gravida.clinical.pregnancy import Pregnancy
 from gravida.clinical.submission import Submission
@@ -28,3 +28,6 @@ class DatedTest(NamedTuple):
     def known_on(self) -> int:
         """Its day, or the day it was sent if its sender's zone was already in the next."""
         return self.day - (self.submission.at.toordinal() == self.day - 1)
+
+    def completes(self, kind: pathway.StepKind) -> bool:
+        return pathway.is_completed(kind, pathway.facts_of(self.patient, self.verdict, None))

@@ -3,23 +3,23 @@
 It is a pure function of her submissions, so the order in which they arrived cannot matter.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
-from functools import cached_property
+from functools import lru_cache
+from itertools import filterfalse
 from math import inf
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from gravida.clinical import ogtt
-from gravida.clinical.candidate import Candidate
+from gravida.clinical.candidate import NUMBERS, UNDATED, Candidate, moment_of
 from gravida.clinical.dates import whole_years
 from gravida.clinical.diagnosed import Diagnoses
 from gravida.clinical.fields import FIELDS, POST_LOAD, RESULTS
 from gravida.clinical.guidelines import Guideline, Threshold
 from gravida.clinical.history import History
-from gravida.clinical.loinc import DUE_DATE, NEVER_USED, URINE_GLUCOSE
-from gravida.clinical.observation import STANDING, Condition, Observation, Person
+from gravida.clinical.loinc import DUE_DATE
+from gravida.clinical.observation import Condition, Person, usable_statuses
 from gravida.clinical.patient import parse_patient
 from gravida.clinical.pregnancy import LATE_ANSWER_DAYS, PREGNANCY_FIELDS, Pregnancies, Pregnancy
 from gravida.clinical.pregnancy_signs import AFTER_TEST_DAYS, TERM_DAYS, Sign, Strength, sign_of
@@ -27,16 +27,22 @@ from gravida.clinical.selection_log import MAX_AGE_DAYS, SelectionLog
 from gravida.clinical.situation import FERTILE_AGES, situation_of
 from gravida.clinical.submission import Submission
 from gravida.clinical.tested import DatedTest
+from gravida.clinical.value_checks import checked
 from gravida.clinical.verdict import judge
 
 DAYS_IN_YEAR = 365.25
 
-_UNREAD = frozenset((*NEVER_USED, URINE_GLUCOSE))
-_DATING = (*PREGNANCY_FIELDS, "current_gdm")
+_DATING = frozenset((*PREGNANCY_FIELDS, "current_gdm", "glucose_1h"))
 _LONG_AGO = date(1880, 1, 1).toordinal()
 """Systems write an earlier date to mean that they have none."""
+_AGE = FIELDS["age"]
 _LONE_RESULTS = ("hba1c", "random_glucose")
+_FILED_BY_DAY = (*RESULTS, "ogtt_load")
 _moment = attrgetter("moment")
+_day = attrgetter("day")
+_sent_at = attrgetter("at")
+_field = attrgetter("field")
+_is_sound = attrgetter("is_sound")
 _TEST_CONTEXT = ("symptoms", "corticosteroids")
 
 
@@ -59,25 +65,47 @@ def merged_person(people: Sequence[Person]) -> Person:
         died = died if one.died is True and died else one.died or died
         if one.birth_date and (one.birth_date_is_exact or not exact):
             birth_date, exact = one.birth_date, one.birth_date_is_exact
-    return Person(None, sex, birth_date, (), exact or not birth_date, name=name, died=died)
+    return Person(None, sex, birth_date, (), exact or not birth_date, (), name, died)
 
 
 def _is_long_ago(day: date | None) -> bool:
     return day is not None and day.toordinal() < _LONG_AGO
 
 
-def _newest_first(rows: list[Candidate]) -> list[Candidate]:
-    """Values of one moment are ordered by size, and never by their arrival."""
-    if len(rows) > 1:
-        is_tied = len(set(map(_moment, rows))) < len(rows)
-        rows.sort(key=_moment_and_size if is_tied else _moment, reverse=True)
-    return rows
+def _conditions_of(submissions: Sequence[Submission]) -> list[SentCondition]:
+    """Each once, with the last submission to have it."""
+    found, met = [], set()
+    for submission in reversed(submissions):
+        for condition in submission.person.conditions:
+            if condition not in met and not condition.refuted:
+                met.add(condition)
+                if _is_long_ago(condition.onset) or _is_long_ago(condition.end):
+                    condition = condition._replace(onset=None, end=None)
+                found.append(SentCondition(condition, submission))
+    return found
+
+
+def _sort(rows: list[Candidate]) -> None:
+    """Newest first. Values of one moment are ordered by size, and never by their arrival."""
+    is_tied = len(set(map(_moment, rows))) < len(rows)
+    rows.sort(key=_moment_and_size if is_tied else _moment, reverse=True)
 
 
 def _moment_and_size(row: Candidate) -> tuple[float, float]:
     value = row.seen.value
     size = value.toordinal() if isinstance(value, date) else value
-    return row.moment, size if isinstance(size, int | float) else 0
+    return row.moment, size if isinstance(size, NUMBERS) else 0
+
+
+def _is_possible_date(row: Candidate) -> bool:
+    day = row.given.toordinal()
+    return day >= _LONG_AGO and (row.field != DUE_DATE or day - TERM_DAYS <= row.day)
+
+
+@lru_cache(maxsize=1024)
+def _limit(threshold: Threshold, field: str, spelling: str | None) -> float:
+    unit = FIELDS[field].find_unit(spelling or "")
+    return threshold.limit(unit) if unit else inf
 
 
 class Timeline:
@@ -92,60 +120,73 @@ class Timeline:
         self.guideline, self.today, self.own = guideline, today, own
         self.submissions = [*submissions, own] if own else submissions
         self.person = merged_person([one.person for one in self.submissions])
-        self.rows: dict[str, list[Candidate]] = defaultdict(list)
+        self.rows: dict[str, list[Candidate]] = {}
         """Every value by field, newest first, sound or not."""
-        self.own_rows: dict[str, list[Candidate]] = defaultdict(list)
-        self.conditions: list[SentCondition] = []
+        self.own_rows: dict[str, list[Candidate]] = {}
+        self.conditions = _conditions_of(self.submissions)
         self.finishing_tests: dict[tuple[str, Pregnancy], DatedTest | None] = {}
         """What `progress.finishing_test` has found, since answers, tasks and outcomes all ask."""
-        self._senders: dict[int, Submission] = {}
-        self._checks = SelectionLog(today, preliminary=False)
+        self._sent = dict.fromkeys(own.observations) if own else {}
+        self._reads_as_record = not own or len(self._sent) == len(own.observations)
+        self._checks = SelectionLog(today, False)
         self._draws: dict[int, list[Candidate]] = {}
         self._tests: dict[int, list[DatedTest]] = {}
-        self._gather()
+        if own:
+            self._add([own])
+            self.own_rows = {name: found.copy() for name, found in self.rows.items()}
+        self._add(reversed(submissions))
+        self._by_day = self._file_by_day()
+        self.days_after_a_load = self.days_with("challenge_glucose", *POST_LOAD)
+        """The days of her 50 g screens and tolerance tests."""
         self.pregnancies = self._find_pregnancies()
         self.diagnoses = Diagnoses(self)
 
-    def _gather(self) -> None:
-        """Sort every value by field. One that the request sends again counts as its own."""
-        own, rows, senders = self.own, self.rows, self._senders
-        sent = set(own.observations) if own else set()
-        values = {(seen.field, seen.value) for seen in sent}  # Far quicker to hash than a time.
-        met: set[Condition] = set()
-        for submission in reversed(self.submissions):
-            day, is_own = submission.at.toordinal(), submission is own
-            for seen in (
-                dict.fromkeys(submission.observations) if is_own else submission.observations
-            ):
-                if not is_own:
-                    if (seen.field, seen.value) in values and seen in sent:
-                        continue
-                    if seen.time is None:
-                        seen = seen._replace(time=submission.at)
-                senders[id(seen)] = submission
-                rows[seen.field].append(row := Candidate(seen, day))
-                if is_own:
-                    self.own_rows[seen.field].append(row)
-            for condition in submission.person.conditions:
-                if condition not in met and not condition.refuted:
-                    met.add(condition)
-                    if _is_long_ago(condition.onset) or _is_long_ago(condition.end):
-                        condition = condition._replace(onset=None, end=None)
-                    self.conditions.append(SentCondition(condition, submission))
-        self.rows = {name: _newest_first(found) for name, found in rows.items()}
-        self.own_rows = {name: _newest_first(found) for name, found in self.own_rows.items()}
+    def _add(self, senders: Iterable[Submission]) -> None:
+        """Place, check and sort their values. One that the request sends again is its own."""
+        rows, own_rows, tomorrow = self.rows, self.own_rows, self._checks.today + 1
+        unsorted = set()
+        for sender in senders:
+            statuses, is_own = usable_statuses(sender.defaults.preliminary), sender is self.own
+            time, day, moment = None, 0, UNDATED
+            for seen in self._sent if is_own else sender.observations:
+                field = seen.field
+                if field in own_rows and seen in self._sent:
+                    self._reads_as_record = False
+                    continue
+                if seen.time is None and is_own:
+                    self._reads_as_record = False
+                    time, day, moment = None, sender.at.toordinal(), UNDATED
+                elif seen.time is None or seen.time is not time:  # Most share the last one's.
+                    if (time := seen.time) is None:
+                        seen = seen._replace(time=(time := sender.at))
+                    day, moment = time.toordinal(), moment_of(time)
+                given = checked(seen)
+                stands = seen.status in statuses and _LONG_AGO <= day <= tomorrow
+                row = Candidate(seen, sender, day, moment, given, stands and given is not None)
+                if isinstance(given, date) and not _is_possible_date(row):
+                    row.is_sound = False
+                if field not in rows:
+                    rows[field] = [row]
+                    continue
+                if rows[field][-1].moment <= moment:
+                    unsorted.add(field)
+                rows[field].append(row)
+        for field in unsorted:
+            _sort(rows[field])
 
     def into_record(self) -> "Timeline | None":
         """Make the request, once answered, just another submission.
 
         None if it has undated or repeated values, which a record reads differently.
         """
-        sent = sum(len(one.observations) for one in self.submissions)
-        own = self.own.observations if self.own else ()
-        if sent != sum(map(len, self.rows.values())) or not all(seen.time for seen in own):
+        if not self._reads_as_record:
             return None
         self.own, self.own_rows = None, {}
         return self
+
+    @property
+    def last_sent_on(self) -> int:
+        return max(map(date.toordinal, map(_sent_at, self.submissions)))
 
     def mentions(self, *names: str) -> bool:
         """Whether she has any value of these fields, or condition of these kinds, sound or not."""
@@ -153,32 +194,13 @@ class Timeline:
             return True
         return not self.rows.keys().isdisjoint(names)
 
-    def sender(self, seen: Observation) -> Submission | None:
-        return self._senders.get(id(seen))
-
-    def is_own(self, row: Candidate) -> bool:
-        return self._senders.get(id(row.seen), self.own) is self.own
-
-    def is_sound(self, row: Candidate) -> bool:
-        """Whether it stands, can be read, and is not dated ahead of any zone's today."""
-        seen = row.seen
-        if seen.status not in STANDING:
-            sender = self.sender(seen)
-            if not (seen.status == "preliminary" and sender and sender.defaults.preliminary):
-                return False
-        if row.field in _UNREAD or row.day > self._checks.today + 1 or not self._checks.check(row):
-            return False
-        if row.day < _LONG_AGO or (isinstance(row.given, date) and _is_long_ago(row.given)):
-            return False
-        return row.field != DUE_DATE or row.given.toordinal() - TERM_DAYS <= row.day
-
     def sound(self, field: str) -> Iterator[Candidate]:
-        return filter(self.is_sound, self.rows.get(field, ()))
+        return filter(_is_sound, self.rows.get(field, ()))
 
     def stated(self, field: str, day: int) -> Candidate | None:
         """What was last said of a field by that day, unless that is too old to hold."""
         for row in self.rows.get(field, ()):
-            if row.day <= day and self.is_sound(row):
+            if row.day <= day and row.is_sound:
                 return row if day - row.day <= MAX_AGE_DAYS.get(field, day) else None
         return None
 
@@ -190,102 +212,122 @@ class Timeline:
             age = row.amount + int((day - row.day) / DAYS_IN_YEAR)
         else:
             return None
-        return age if FIELDS["age"].low <= age <= FIELDS["age"].high else None
+        return age if _AGE.low <= age <= _AGE.high else None
 
     def is_fertile(self, day: int) -> bool:
         age = self.age_on(day)
         in_range = age is None or FERTILE_AGES[0] <= age < FERTILE_AGES[1]
         return in_range and self.person.sex != "male"
 
-    def conditions_on(self, day: int) -> Iterator[SentCondition]:
+    def conditions_on(self, day: int) -> list[SentCondition]:
         """Her conditions as they stood on that day."""
+        found = []
         for sent in self.conditions:
             condition = sent.condition
             if condition.onset and condition.onset.toordinal() > day:
                 continue
             if condition.end is None:
-                yield sent
+                found.append(sent)
             elif condition.end.toordinal() > day:
-                yield sent._replace(condition=condition._replace(active=True, end=None))
+                found.append(sent._replace(condition=condition._replace(active=True, end=None)))
             else:
-                yield sent._replace(condition=condition._replace(active=False))
+                found.append(sent._replace(condition=condition._replace(active=False)))
+        return found
 
     def _find_pregnancies(self) -> Pregnancies:
-        rows = {name: list(self.sound(name)) for name in _DATING if name in self.rows}
-        conditions = [
-            (one.condition, one.submission.at.toordinal())
-            for one in self.conditions_on(self.today.toordinal() + 1)
-        ]
-        return Pregnancies(rows, conditions, self._implied_signs(), self.sound("glucose_1h"))
+        rows, conditions = {}, []
+        for name in self.rows.keys() & _DATING:
+            rows[name] = list(filter(_is_sound, self.rows[name]))
+        for one in self.conditions_on(self._checks.today + 1):
+            conditions.append((one.condition, one.submission.at.toordinal()))
+        return Pregnancies(rows, conditions, self._implied_signs())
 
-    def _implied_signs(self) -> Iterator[Sign]:
-        for day in self.days_with("challenge_glucose", "glucose_1h", "glucose_2h", "glucose_3h"):
+    def _implied_signs(self) -> list[Sign]:
+        signs = []
+        for day in self.days_after_a_load:
             for row in self._draws_on(day) if self.is_fertile(day) else ():
-                defaults = self._senders[id(row.seen)].defaults
-                if defaults.pregnant is not False and ogtt.needs_pregnancy(row, defaults.load):
-                    yield sign_of(row, AFTER_TEST_DAYS, Strength.IMPLIED)
+                defaults = row.sender.defaults
+                if ogtt.needs_pregnancy(row, defaults.load) and defaults.pregnant is not False:
+                    signs.append(sign_of(row, AFTER_TEST_DAYS, Strength.IMPLIED))
         for submission in self.submissions:
             if submission.defaults.pregnant:
                 tested = (o.time for o in submission.observations if o.field in RESULTS and o.time)
                 day = max(tested, key=date.toordinal, default=submission.at).toordinal()
                 if self.is_fertile(day):
-                    yield Sign(day, day, day + AFTER_TEST_DAYS, Strength.PRESUMED)
+                    signs.append(Sign(day, day, day + AFTER_TEST_DAYS, Strength.PRESUMED))
+        return signs
 
-    @cached_property
-    def _by_day(self) -> dict[int, dict[str, list[Candidate]]]:
-        """Results and loads by day and field. A draw just after midnight goes with its test."""
+    def _file_by_day(self) -> dict[int, dict[str, list[Candidate]]]:
+        """Results and loads, oldest day first. A draw just after midnight goes with its test."""
         days: dict[int, dict[str, list[Candidate]]] = {}
-        for field in (*RESULTS, "ogtt_load"):
-            for row in self.rows.get(field, ()):
+        for field in filter(self.rows.__contains__, _FILED_BY_DAY):
+            for row in self.rows[field]:
                 day = row.day
-                if field in ogtt.DRAWS[1:] and (eve := days.get(day - 1)):
-                    draws = (one for name in ogtt.DRAWS for one in eve.get(name, ()))
+                if day - 1 in days and field in POST_LOAD:
+                    draws = (one for name in ogtt.DRAWS for one in days[day - 1].get(name, ()))
                     day -= any(ogtt.together(row, one) for one in draws)
-                days.setdefault(day, {}).setdefault(field, []).append(row)
-        return days
+                if day in days:
+                    days[day].setdefault(field, []).append(row)
+                else:
+                    days[day] = {field: [row]}
+        return dict(sorted(days.items())) if len(days) > 1 else days
 
     def days_with(self, *fields: str) -> list[int]:
         """The days of her tests that have any of these fields, oldest first."""
-        if self.rows.keys().isdisjoint(fields):
-            return []
-        return sorted(
-            day for day, rows in self._by_day.items() if not rows.keys().isdisjoint(fields)
-        )
+        days = []
+        if not self.rows.keys().isdisjoint(fields):
+            for day, rows in self._by_day.items():
+                if not rows.keys().isdisjoint(fields):
+                    days.append(day)
+        return days
 
     def days_meeting(self, thresholds: Mapping[str, Threshold]) -> list[int]:
         """The days that may hold a result at or above one of these, sound or not."""
         days: set[int] = set()
-        for name in thresholds.keys() & self.rows.keys():
-            threshold, limits = thresholds[name], dict[str | None, float]()
-            for row in self.rows[name]:
-                value, spelling = row.seen.value, row.seen.unit
-                if spelling not in limits:
-                    unit = FIELDS[name].find_unit(spelling or "")
-                    limits[spelling] = threshold.limit(unit) if unit else inf
-                if isinstance(value, int | float) and value >= limits[spelling]:
-                    days.add(row.day)
-        # A draw just after midnight is filed under the day before.
-        return sorted({*days, *(day - 1 for day in days)} & self._by_day.keys()) if days else []
+        for name, threshold in thresholds.items():
+            spelling: str | None = ""
+            limit = inf
+            for row in self.rows.get(name, ()):
+                value = row.seen.value
+                if row.seen.unit != spelling:
+                    spelling = row.seen.unit
+                    limit = _limit(threshold, name, spelling)
+                if isinstance(value, NUMBERS) and value >= limit:
+                    # A draw just after midnight is filed under the day before.
+                    days.update((row.day, row.day - 1))
+        return sorted(self._by_day.keys() & days) if days else []
 
     def _draws_on(self, day: int) -> list[Candidate]:
         if day not in self._draws:
-            found = self._by_day.get(day, {})
-            rows = {field: list(filter(self.is_sound, rows)) for field, rows in found.items()}
+            rows = {}
+            for field, found in self._by_day.get(day, {}).items():
+                rows[field] = list(filter(_is_sound, found))
             self._draws[day] = ogtt.sound_draws(self._checks, rows)
         return self._draws[day]
 
-    def tests_on(self, day: int) -> list[DatedTest]:
+    def fields_tested(self, day: int) -> list[str]:
+        """The fields of that day's tests, which is far less work than reading them."""
+        fields, found = list(map(_field, self._draws_on(day))), self._by_day.get(day, {})
+        for field in _LONE_RESULTS:
+            if field in found and any(map(_is_sound, found[field])):
+                fields.append(field)
+        return fields
+
+    def _results_on(self, day: int) -> list[ogtt.Test]:
         """Each tolerance test or lone fasting glucose, each screen, HbA1c and random glucose."""
+        draws, screens = ogtt.draws_and_screens(self._draws_on(day))
+        groups, found = [*ogtt.groups(draws), screens], self._by_day.get(day, {})
+        for field in _LONE_RESULTS:
+            if field in found:
+                groups.append(list(filter(_is_sound, found[field])))
+        return [ogtt.latest_of_each(self._checks, group) for group in groups if group]
+
+    def tests_on(self, day: int) -> list[DatedTest]:
+        """That day's results, each read in its context."""
         if day not in self._tests:
-            draws, found = self._draws_on(day), self._by_day.get(day, {})
-            groups = ogtt.groups([row for row in draws if row.field in ogtt.DRAWS])
-            groups.append([row for row in draws if row.field not in ogtt.DRAWS])
-            groups += [list(filter(self.is_sound, found.get(f, ()))) for f in _LONE_RESULTS]
-            chosen = (ogtt.latest_of_each(self._checks, group) for group in groups if group)
-            self._tests[day] = [self._read(rows) for rows in chosen]
+            self._tests[day] = list(map(self._read, self._results_on(day)))
         return self._tests[day]
 
-    @cached_property
     def _had_bariatric_surgery(self) -> bool:
         """At any date, since it is often reported only after the test that replaced an OGTT."""
         said = next(self.sound("bariatric_surgery"), None)
@@ -297,35 +339,41 @@ class Timeline:
 
         An answer then asks for the screen, which often comes dated by the day that it is sent.
         """
-        reach = (0, LATE_ANSWER_DAYS) if self.guideline.one_step_test else (0,)
-        screens = (self.stated("challenge_glucose", day + days) for days in reach)
-        return next((row for row in screens if row and pregnancy.holds(row.day)), None)
+        for days in (0, LATE_ANSWER_DAYS) if self.guideline.one_step_test else (0,):
+            if (row := self.stated("challenge_glucose", day + days)) and pregnancy.holds(row.day):
+                return row
+        return None
 
-    def _read(self, rows: ogtt.Test) -> DatedTest:
-        first = next(iter(rows.values()))
-        day, sender = max(row.day for row in rows.values()), self._senders[id(first.seen)]
-        pregnancy = self.pregnancies.holding(day)
-        pregnant = True if pregnancy else self.pregnancies.is_pregnant(day)
-        if pregnant is None and (sender.defaults.pregnant is False or not self.is_fertile(day)):
+    def _read(self, test: ogtt.Test) -> DatedTest:
+        rows, pregnancies = list(test.values()), self.pregnancies
+        first, days = rows[0], sorted(map(_day, rows))
+        day, eve, defaults = days[-1], days[0] - 1, first.sender.defaults
+        pregnancy = pregnancies.holding(day)
+        pregnant = True if pregnancy else pregnancies.is_pregnant(day)
+        if pregnant is None and (defaults.pregnant is False or not self.is_fertile(day)):
             pregnant = False
-        read = {n: r for n, r in rows.items() if pregnant or not ogtt.needs_pregnancy(r)}
-        given: dict[str, Any] = ogtt.as_fields(read.values(), sender.defaults.load, pregnant)
+        given: dict[str, Any]
         if first.field in _LONE_RESULTS:
             given = {first.field: first.given}
-        began = min(row.day for row in rows.values()) - 1
-        given |= {"pregnant": pregnant, "prior_gdm": bool(self.diagnoses.prior_gdm(began)) or None}
-        given |= {name: row.given for name in _TEST_CONTEXT if (row := self.stated(name, day))}
-        if self._had_bariatric_surgery:
+        else:
+            read = rows if pregnant else list(filterfalse(ogtt.needs_pregnancy, rows))
+            given = ogtt.as_fields(read, defaults.load, pregnant)
+        given["pregnant"] = pregnant
+        given["prior_gdm"] = True if self.diagnoses.prior_gdm(eve) else None
+        for name in _TEST_CONTEXT:
+            if name in self.rows and (row := self.stated(name, day)):
+                given[name] = row.given
+        if self.mentions("bariatric_surgery") and self._had_bariatric_surgery():
             given["bariatric_surgery"] = True
         if pregnancy and (dating := pregnancy.dating_on(day)):
             given["gestational_weeks"] = ogtt.possible_weeks(dating.weeks_on(day))
-        elif not pregnancy and (last := self.pregnancies.surely_ended(day)):
+        elif not pregnancy and (last := pregnancies.surely_ended(day)):
             given["weeks_postpartum"] = last.weeks_since(day)
-        is_ogtt = not rows.keys().isdisjoint(POST_LOAD)
+        is_ogtt = not test.keys().isdisjoint(POST_LOAD)
         if pregnancy and is_ogtt and (screen := self._screen_before(day, pregnancy)):
             given.setdefault("challenge_glucose", screen.given)
-        patient = parse_patient(given, date.fromordinal(day), retypable=False)
-        if self.diagnoses.had_diabetes_range(began):
+        patient = parse_patient(given, date.fromordinal(day), None, False)
+        if self.diagnoses.had_diabetes_range(eve):
             patient.history = History(diabetes_range_in_pregnancy=True)
         verdict = judge(situation_of(patient, self.guideline))
-        return DatedTest(day, rows, sender, pregnancy, patient, verdict)
+        return DatedTest(day, test, first.sender, pregnancy, patient, verdict)

@@ -92,9 +92,7 @@ def _pregnancies(timeline: Timeline) -> Iterator[Event]:
             yield _end(timeline, pregnancy)
         if dating := pregnancy.dating:
             words = f"Pregnancy began. Due on {given.day(pregnancy.due_date or '')}."
-            yield Event(
-                ordinal_day(dating.start), "pregnancy", _source(timeline, dating.row), words
-            )
+            yield Event(ordinal_day(dating.start), "pregnancy", _source(dating.row), words)
         elif pregnancy.signs:
             words = "First sign of a pregnancy. It has no due date."
             yield Event(ordinal_day(pregnancy.signs[0].day), "pregnancy", "", words)
@@ -105,9 +103,7 @@ def _end(timeline: Timeline, pregnancy: Pregnancy) -> Event:
     words = "Pregnancy ended." if end else "Pregnancy presumed over: no end was reported."
     if end and dating and end.day == pregnancy.ended:
         words = f"Pregnancy ended at {gestation(dating.weeks_on(end.day))}."
-    return Event(
-        ordinal_day(pregnancy.ended), "pregnancy", _source(timeline, end and end.row), words
-    )
+    return Event(ordinal_day(pregnancy.ended), "pregnancy", _source(end and end.row), words)
 
 
 def _tests(timeline: Timeline, reader: ResultReader) -> Iterator[Event]:
@@ -120,10 +116,9 @@ def _unread(timeline: Timeline) -> Iterator[Event]:
     """Results that no test above shows, but that a clinician must still be able to see."""
     for field in (*RESULTS, *NEVER_USED):
         for row in timeline.rows.get(field, ()):
-            if row.seen.status not in WITHDRAWN and not timeline.is_sound(row):
-                yield Event(ordinal_day(row.day), "unread", _source(timeline, row), row)
+            if row.seen.status not in WITHDRAWN and not row.is_sound:
+                yield Event(ordinal_day(row.day), "unread", _source(row), row)
 
 
-def _source(timeline: Timeline, row: Candidate | None) -> str:
-    sender = row and timeline.sender(row.seen)
-    return sender.source if sender else ""
+def _source(row: Candidate | None) -> str:
+    return row.sender.source if row else ""

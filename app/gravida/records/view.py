@@ -99,7 +99,7 @@ def view(connection: sa.Connection, record: Record, timeline: Timeline) -> Recor
         **dict(summary(record, timeline)),
         merged=store.member_ids(connection, record.id)[1:],
         pregnancies=[pregnancy_view(timeline, one) for one in timeline.pregnancies.all],
-        observations=[_observation(timeline, row) for row in rows],
+        observations=[_observation(row) for row in rows],
         conditions=[
             ConditionView(**one.condition._asdict() | {"source": one.submission.source})
             for one in conditions
@@ -108,9 +108,9 @@ def view(connection: sa.Connection, record: Record, timeline: Timeline) -> Recor
     )
 
 
-def _observation(timeline: Timeline, row: Candidate) -> ObservationView:
-    seen, sender = row.seen, timeline.sender(row.seen)
-    assert sender and seen.time
+def _observation(row: Candidate) -> ObservationView:
+    seen, sender = row.seen, row.sender
+    assert seen.time
     return ObservationView(
         field=seen.field,
         value=seen.value,

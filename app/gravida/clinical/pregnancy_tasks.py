@@ -1,0 +1,166 @@
+"""The tests of one pregnancy, as tasks."""
+
+from typing import NamedTuple
+
+from gravida.clinical import pathway
+from gravida.clinical.answer import Test
+from gravida.clinical.guidelines import Guideline
+from gravida.clinical.offers import Offer, as_on, last_news, offer
+from gravida.clinical.pathway import LAPSES, Facts, StepKind, deciding_fields
+from gravida.clinical.pathway_rules import WEEK
+from gravida.clinical.patient import Patient
+from gravida.clinical.pregnancy import Pregnancy
+from gravida.clinical.progress import finishing_test, glycosuria_retest
+from gravida.clinical.risk import ModelVersion, band_for, why_no_risk
+from gravida.clinical.task import NEVER, RETEST, Task, TaskKind
+from gravida.clinical.tested import DatedTest
+from gravida.clinical.timeline import Timeline
+
+
+class _Planned(NamedTuple):
+    offer: Offer
+    anchor: int
+    """The day that its window is counted from."""
+    done_on: int | None
+    is_dated: bool = True
+    grounds: tuple[str, ...] = ()
+
+
+def in_pregnancy(
+    timeline: Timeline, pregnancy: Pregnancy, model: ModelVersion | None
+) -> list[Task]:
+    """With no dating, windows are counted from the latest day on which it can have begun."""
+    if not pregnancy.signs:
+        return []
+    sign, is_dated = pregnancy.signs[0].day, pregnancy.dating is not None
+    start = pregnancy.dating.start if pregnancy.dating else pregnancy.first
+    early_until = start + LAPSES["early_test"]
+    finished = finishing_test(timeline, "gdm_test", pregnancy)
+    early, main, facts = _offers(timeline, pregnancy, early_until, model, finished is not None)
+
+    planned: dict[TaskKind, _Planned] = {}
+    if early:
+        test = finishing_test(timeline, "early_test", pregnancy)
+        planned["early_test"] = _Planned(early, start, test.day if test else None, is_dated)
+    if main:
+        planned["gdm_test"] = _Planned(main, start, finished.day if finished else None, is_dated)
+    if screen := _positive_screen(timeline, pregnancy, finished):
+        _follow_screen(timeline, planned, screen, facts, finished)
+
+    tasks, until = [], timeline.diagnoses.screened_until(pregnancy)
+    if retest := _for_glycosuria(timeline, pregnancy, facts):
+        is_after_main = finished and finished.day < retest.about
+        if is_after_main or retest.about < early_until:
+            # From 24 weeks the usual test, if it is still to do, takes its place.
+            tasks.append(retest.lapsing(until if is_after_main else min(until, early_until)))
+    until = min(until, finished.day) if finished else until
+    booked = min(sign, timeline.last_sent_on)
+    for kind, (one, anchor, done_on, is_dated, grounds) in planned.items():
+        starts_on = min(booked, done_on or NEVER)
+        lapses_on = min(until, early_until) if kind == "early_test" else until
+        span = pregnancy.earliest, pregnancy.last
+        tasks.append(one.task(anchor, sign, starts_on, lapses_on, done_on, is_dated, grounds, span))
+    return tasks
+
+
+def _offers(
+    timeline: Timeline,
+    pregnancy: Pregnancy,
+    early_until: int,
+    model: ModelVersion | None,
+    is_tested: bool,
+) -> tuple[Offer | None, Offer | None, Facts]:
+    """The early test and the main one, each by the last news of her that came in time for it."""
+    guideline, sign, last = timeline.guideline, pregnancy.signs[0].day, pregnancy.over_on - 1
+    day, start = last_news(timeline, min(sign, last), last), 0 if pregnancy.dating else None
+    is_early = max(sign, day) < early_until
+    kinds: tuple[StepKind, ...] = ("early_test", "gdm_test") if is_early else ("gdm_test",)
+    patient, facts = as_on(timeline, day, deciding_fields(guideline, *kinds))
+
+    early = None
+    if is_early:
+        early = offer(pathway.early_step, facts, start)
+    elif sign < early_until:
+        then = last_news(timeline, sign, early_until - 1)
+        early = offer(
+            pathway.early_step,
+            as_on(timeline, then, deciding_fields(guideline, "early_test"))[1],
+            start,
+        )
+
+    main = offer(pathway.gdm_step, facts, start)
+    # The model is asked only where nothing else calls for the test.
+    if not (main and main.because) and _is_at_higher_risk(patient, model, guideline):
+        main = offer(pathway.gdm_step, facts._replace(higher_risk=True), start)
+    if is_tested and not main:
+        # She had the test, though nothing that is known of her called for it.
+        main = offer(pathway.gdm_step, facts._replace(higher_risk=True), start)
+        main = main and main._replace(because=())
+    return early, main, facts
+
+
+def _is_at_higher_risk(patient: Patient, model: ModelVersion | None, guideline: Guideline) -> bool:
+    if model is None or why_no_risk(patient.values, model):
+        return False
+    return band_for(patient, model, guideline) == "higher"
+
+
+def _for_glycosuria(timeline: Timeline, pregnancy: Pregnancy, facts: Facts) -> Task | None:
+    found = glycosuria_retest(timeline, pregnancy)
+    if not (found and pathway.retests_for_glycosuria(timeline.guideline)):
+        return None
+    noted, retested = found
+    test: Test | None = None if facts.verdict.situation.bariatric else "ogtt_75"
+    return Task(
+        "gdm_test",
+        about=noted,
+        starts_on=noted,
+        due_from=noted,
+        due_by=noted + WEEK,
+        done_on=retested,
+        test=test,
+        late_test=test,
+        because=("glycosuria",),
+        grounds=(RETEST,),
+    )
+
+
+def _positive_screen(
+    timeline: Timeline, pregnancy: Pregnancy, finished: DatedTest | None
+) -> DatedTest | None:
+    """The first in that pregnancy, taking one from 24 weeks before an early one."""
+    early = None
+    for day in timeline.days_after_a_load:
+        if not pregnancy.holds(day) or (finished and finished.day < day):
+            continue
+        for test in timeline.tests_on(day):
+            if "challenge_glucose" in test.rows and test.verdict.interpretations[0].positive_screen:
+                if test.verdict.situation.late:
+                    return test
+                early = early or test
+    return early
+
+
+def _follow_screen(
+    timeline: Timeline,
+    planned: dict[TaskKind, _Planned],
+    screen: DatedTest,
+    facts: Facts,
+    finished: DatedTest | None,
+) -> None:
+    """A positive 50 g screen turns the test of its time into an OGTT within a week."""
+    on_the_day = pathway.facts_of(screen.patient, screen.verdict, None).day
+    ogtt = offer(pathway.step_after_screen, facts, on_the_day)
+    assert ogtt and screen.pregnancy
+    grounds = (f"screen {screen.day}",)
+    days = (d for d in timeline.days_with("glucose_2h") if screen.day <= d <= screen.pregnancy.last)
+    readings = ((d, t.verdict.interpretations[0]) for d in days for t in timeline.tests_on(d))
+    followed = next((d for d, one in readings if one.complete and not one.after_steroids), None)
+    if ogtt.kind == "early_test":
+        planned["early_test"] = _Planned(ogtt, screen.day, followed, grounds=grounds)
+        if not followed and (main := planned.get("gdm_test")):
+            instead = main.offer._replace(test=ogtt.test, late_test=ogtt.test)
+            planned["gdm_test"] = main._replace(offer=instead)
+    elif finished or not followed:
+        done_on = finished.day if finished else None
+        planned["gdm_test"] = _Planned(ogtt, screen.day, done_on, grounds=grounds)
