@@ -79,9 +79,9 @@ class Borrowing:
         for rows in self._own.values():
             offered += rows
         for field, rows in self._timeline.rows.items():
-            own = self._own.get(field, ())
-            is_wanted = field not in PREGNANCY_FIELDS and (fields is None or field in fields)
-            if len(rows) == len(own) or not is_wanted:
+            if field in PREGNANCY_FIELDS or (fields and field not in fields):
+                continue
+            if (own := self._own.get(field)) and len(own) == len(rows):
                 continue
             if field in _GLUCOSE:
                 offered += self._offered_results(field, self._fresh(field, rows))

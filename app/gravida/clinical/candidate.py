@@ -1,7 +1,7 @@
 """One observed value, placed in time, from which an answer may choose."""
 
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from math import inf
 from operator import attrgetter
 from typing import Any
@@ -32,12 +32,14 @@ _NEVER_CRITICAL: dict[str | None, tuple[float, float]] = {
 }
 _EPOCH_UTC = datetime(1, 1, 1, tzinfo=UTC)
 _EPOCH = _EPOCH_UTC.replace(tzinfo=None)
-_DAY = timedelta(days=1)
+_DAY = 24 * 60 * 60
 _moment = attrgetter("moment")
 
 
 def moment_of(time: datetime) -> float:
-    return 1 + (time - (_EPOCH_UTC if time.tzinfo else _EPOCH)) / _DAY
+    """In days, like an ordinal. A time with no zone counts as UTC."""
+    since = time - (_EPOCH_UTC if time.tzinfo else _EPOCH)
+    return 1 + (since.days * _DAY + since.seconds + since.microseconds / 1e6) / _DAY
 
 
 class Candidate:

@@ -43,13 +43,14 @@ class Diagnoses:
     def __init__(self, timeline: "Timeline") -> None:
         # A strong reference would make a cycle, and leave each record to the garbage collector.
         self._timeline: Timeline = proxy(timeline)
-        self._pregnancies = timeline.pregnancies.all
-        self.may_be_told_of_gdm = timeline.mentions("prior_gdm", "gdm")
+        self._latest_first = timeline.pregnancies.all[::-1]
+        self.may_be_told_of_gdm = not timeline.mentioned.isdisjoint(("prior_gdm", "gdm"))
         self._found: dict[Pregnancy, Diagnosed | None] = {}
         self._known: dict[Pregnancy, Diagnosed | None] = {}
         # Most results of a long record are too low to diagnose, and need not be read.
+        loaded = timeline.days_after_a_load
         days = timeline.days_meeting(_least_diagnostic(timeline.guideline))
-        self.days_to_read = sorted({*days, *timeline.days_after_a_load})
+        self.days_to_read = sorted({*days, *loaded}) if days else loaded
         self.days_raised = timeline.days_meeting(DIABETES) if days else days
         """The days that may hold a result in the diabetes range."""
         if not self.days_raised:
@@ -64,7 +65,7 @@ class Diagnoses:
     def reported_in(self, pregnancy: Pregnancy) -> Diagnosed | None:
         """The first report of gestational diabetes in that pregnancy, unless it was taken back."""
         timeline = self._timeline
-        if not timeline.mentions("current_gdm", "gdm"):
+        if timeline.mentioned.isdisjoint(("current_gdm", "gdm")):
             return None
         said = [row for row in timeline.sound("current_gdm") if pregnancy.holds(row.day)]
         reports = [
@@ -96,10 +97,10 @@ class Diagnoses:
     def before(self, day: int) -> list[Diagnosed]:
         """The diagnosis of each pregnancy whose last day was earlier, the latest first."""
         found = []
-        for pregnancy in self._pregnancies:
+        for pregnancy in self._latest_first:
             if pregnancy.last < day and (diagnosed := self.of(pregnancy)):
                 found.append(diagnosed)
-        return found[::-1]
+        return found
 
     def had_diabetes_range(self, day: int) -> bool:
         """Whether it was found in a pregnancy that was over on that day."""
@@ -127,7 +128,7 @@ class Diagnoses:
 
     def reported_diabetes(self, day: int) -> Diagnosed | None:
         timeline = self._timeline
-        if not timeline.mentions("known_diabetes"):
+        if "known_diabetes" not in timeline.mentioned:
             return None
         if (row := timeline.stated("known_diabetes", day)) and row.given:
             first = [one for one in timeline.sound("known_diabetes") if one.given][-1]

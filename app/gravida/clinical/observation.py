@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 CORRECTIONS = ("amended", "corrected")
 STANDING = ("final", *CORRECTIONS)
 """The statuses of a result that its laboratory stands by."""
+USABLE = {False: STANDING, True: (*STANDING, "preliminary")}
+"""The statuses of the results that are used, by whether preliminary ones are."""
 WITHDRAWN = ("cancelled", "entered-in-error")
 
 ConditionKind = Literal[
@@ -23,10 +25,6 @@ ConditionKind = Literal[
     "glycosuria",
 ]
 IdentifierKind = Literal["hospital", "untyped", "other"]
-
-
-def usable_statuses(preliminary: bool) -> tuple[str, ...]:
-    return (*STANDING, "preliminary") if preliminary else STANDING
 
 
 class Observation(NamedTuple):

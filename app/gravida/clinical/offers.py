@@ -72,7 +72,7 @@ def offer(
 
 def as_on(timeline: Timeline, day: int, fields: frozenset[str] | None) -> tuple[Patient, Facts]:
     """What an answer on that day would rest on. `fields` is as for `select`."""
-    if fields == _SURGERY and not timeline.mentions(*_SURGERY):
+    if fields == _SURGERY and timeline.mentioned.isdisjoint(_SURGERY):
         return _anyone(timeline.guideline)
     return _judged(
         select(timeline, date.fromordinal(max(day, 1)), None, fields), timeline.guideline

@@ -94,6 +94,11 @@ def parse_patient(
         elif kind is bool and name in _FLAGS:
             values[name] = value
             continue
+        elif kind is dict and len(value) == 2 and name in PLAIN_RANGES:
+            number, unit = value.get("value"), value.get("unit")
+            if type(number) in _NUMBERS and type(unit) is str and unit in _UNIT_NAMES:
+                reported[name], values[name] = _in_named_unit(name, number, unit)
+                continue
         if name == "extra":
             values.update(_extras(value))
         elif (field := ACCEPTED.get(name)) is None:
@@ -189,15 +194,7 @@ def _with_unit(field: Field, given: dict[str, Any]) -> Reported:
     spelling, comparator = given.get("unit"), given.get("comparator")
     if not isinstance(spelling, str) or "value" not in given or not _MEMBERS.issuperset(given):
         raise _refuse(field, 'must be a number, or an object with "value" and "unit"')
-    number, unit = _number(field, given["value"]), field.unit(spelling)
-    read = _reported if comparator is None else _reported.__wrapped__
-    return read(field.name, number, unit, comparator)
-
-
-@lru_cache(maxsize=4096, typed=True)
-def _reported(name: str, number: float, unit: Unit, comparator: Any) -> Reported:
-    """Laboratories round their results, so the same few come again and again."""
-    field, result = ACCEPTED[name], Reported(number, unit, comparator)
+    result = Reported(_number(field, given["value"]), field.unit(spelling), comparator)
     _check_possible(field, result.value, result.unit)
     if comparator is not None:
         _check_bound(field, result)
@@ -205,6 +202,13 @@ def _reported(name: str, number: float, unit: Unit, comparator: Any) -> Reported
         problem = f"of {result.value:g} mmol/mol is almost surely a percentage: check its unit"
         raise _refuse(field, problem)
     return result
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _in_named_unit(name: str, number: float, unit: str) -> tuple[Reported, float]:
+    """With its value in the default unit. Results are rounded, so the same few come again."""
+    result = _with_unit(FIELDS[name], {"value": number, "unit": unit})
+    return result, result.unit.to_default(number)
 
 
 def _check_possible(field: Field, value: float, unit: Unit | None) -> None:
@@ -259,6 +263,8 @@ PLAIN_RANGES = {
     if field.kind == "measurement" and units.GRAM not in field.units
 }
 _NO_RANGE = (1.0, 0.0)
+_NUMBERS = (float, int)
+_UNIT_NAMES = {unit.name for field in FIELDS.values() for unit in field.units}
 _FLAGS = {name for name, field in FIELDS.items() if field.kind == "flag"}
 
 

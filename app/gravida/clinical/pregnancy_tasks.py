@@ -54,7 +54,7 @@ def in_pregnancy(
             # From 24 weeks the usual test, if it is still to do, takes its place.
             tasks.append(retest.lapsing(until if is_after_main else min(until, early_until)))
     until = min(until, finished.day) if finished else until
-    booked = min(sign, timeline.last_sent_on)
+    booked = min(sign, max([one.at.toordinal() for one in timeline.submissions]))
     for kind, (one, anchor, done_on, is_dated, grounds) in planned.items():
         starts_on = min(booked, done_on or NEVER)
         lapses_on = min(until, early_until) if kind == "early_test" else until

@@ -77,7 +77,7 @@ def glycosuria_retest(timeline: Timeline, pregnancy: Pregnancy) -> tuple[int, in
 
     Only the first in a pregnancy counts, since an EHR goes on sending it.
     """
-    if not timeline.mentions("glycosuria", URINE_GLUCOSE):
+    if timeline.mentioned.isdisjoint(("glycosuria", URINE_GLUCOSE)):
         return None
     noted = min(filter(pregnancy.holds, _days_of_glycosuria(timeline)), default=None)
     if noted is None:

@@ -52,7 +52,7 @@ def context_reviews(timeline: Timeline) -> list[Task]:
     """Results that may be a diagnosis. Once their context is known, there is no such task."""
     readings: list[tuple[Candidate, Verdict]] = []
     for day in timeline.diagnoses.days_to_read:
-        for test in timeline.tests_on(day):
+        for test in timeline.tests_on(day) if _may_lack_context(timeline, day) else ():
             if test.verdict.possible:
                 readings.append((next(iter(test.rows.values())), test.verdict))
     if OTHER_GLUCOSE in timeline.rows:
@@ -65,6 +65,14 @@ def context_reviews(timeline: Timeline) -> list[Task]:
         until = timeline.diagnoses.screened_until(pregnancy) if pregnancy else NEVER
         concerns.append(_Concern(row, POSSIBLE_DIAGNOSIS, "warning", until, verdict.unknowns))
     return list(_one_a_day(timeline, concerns)) if concerns else []
+
+
+def _may_lack_context(timeline: Timeline, day: int) -> bool:
+    """Outside pregnancy a lone result has only one reading."""
+    pregnancies = timeline.pregnancies
+    if day in timeline.days_after_a_load or pregnancies.holding(day):
+        return True
+    return pregnancies.is_pregnant(day) is not False
 
 
 def conflict_reviews(held: Timeline) -> Iterator[Task]:

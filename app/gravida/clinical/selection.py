@@ -19,7 +19,7 @@ from gravida.clinical.dating_account import account_for_dating
 from gravida.clinical.fields import FIELDS, GLUCOSE, RESULTS
 from gravida.clinical.loinc import URINE_GLUCOSE, USUAL_WEIGHT
 from gravida.clinical.observation import Defaults
-from gravida.clinical.patient import Patient, check_value, parse_patient, sign_of_pregnancy
+from gravida.clinical.patient import Patient, parse_patient, sign_of_pregnancy
 from gravida.clinical.pregnancy import PREGNANCY_FIELDS, Pregnancy
 from gravida.clinical.progress import progress_on
 from gravida.clinical.selection_log import CRITICAL_DAYS, SelectionLog
@@ -201,7 +201,6 @@ def _identity(
     person, own = timeline.person, timeline.own
     given: dict[str, Any] = {}
     if own and own.person.id is not None:
-        check_value("patient_id", own.person.id)
         given["patient_id"] = own.person.id
     if person.sex:
         given["sex"] = person.sex

@@ -18,13 +18,20 @@ from gravida.clinical.candidate import (
 )
 from gravida.clinical.fields import FIELDS, GLUCOSE, RESULTS
 from gravida.clinical.guidelines import DIABETES
-from gravida.clinical.loinc import DATES, LOINC, USUAL_WEIGHT, measured_as
+from gravida.clinical.loinc import (
+    DATES,
+    LOINC,
+    NEVER_USED,
+    URINE_GLUCOSE,
+    USUAL_WEIGHT,
+    measured_as,
+)
 from gravida.clinical.observation import (
     CORRECTIONS,
     STANDING,
+    USABLE,
     WITHDRAWN,
     Condition,
-    usable_statuses,
 )
 from gravida.clinical.severity import is_grave, notice_severity
 from gravida.clinical.submission import Submission
@@ -57,7 +64,7 @@ Entry = dict[str, Any]
 
 _PASSING = ("corticosteroids",)
 """True for so short a time that growing old is no loss."""
-_TESTS = frozenset((*RESULTS, *loinc.NEVER_USED))
+_TESTS = frozenset((*RESULTS, *NEVER_USED))
 _REFILED = frozenset(GLUCOSE)
 """`ogtt.sound_draws` changes these as it sorts them into tests."""
 
@@ -70,7 +77,7 @@ class SelectionLog:
         self._looks_back = looks_back
         # A sender to the east may already be in tomorrow.
         self.last_day = self.today if looks_back else self.today + 1
-        self._statuses = usable_statuses(preliminary)
+        self._statuses = USABLE[preliminary]
         self.notices: list[Notice] = []
         self.used: dict[str, Candidate] = {}
         self.dropped: list[tuple[Candidate, str, str]] = []
@@ -90,7 +97,7 @@ class SelectionLog:
             if row.field in _REFILED or row.moment == UNDATED:
                 row = row.afresh(self.today)
             field, status = row.field, row.seen.status
-            if field == loinc.URINE_GLUCOSE and not row.seen.value:
+            if field == URINE_GLUCOSE and not row.seen.value:
                 continue
             if field in MAX_AGE_DAYS and self.today - row.day > MAX_AGE_DAYS[field]:
                 self.dropped.append(
@@ -101,13 +108,13 @@ class SelectionLog:
                 self.drop([row], reason, f"its status is {status}")
             elif row.day > self.last_day and row.moment >= self.last_day + 1:
                 self.drop([row], "future", f"it is dated after {self.as_of}")
-            elif field in loinc.NEVER_USED:
+            elif field in NEVER_USED:
                 self.drop([row], "code", row.seen.problem or "its code is not read")
             elif field in admitted:
                 admitted[field].append(row)
             else:
                 admitted[field] = [row]
-        dipsticks = admitted.pop(loinc.URINE_GLUCOSE, None)
+        dipsticks = admitted.pop(URINE_GLUCOSE, None)
         if dipsticks and (found := next(showing_glycosuria(dipsticks), None)):
             found = found.read_as("glycosuria")
             found.given = True
@@ -128,12 +135,21 @@ class SelectionLog:
         """The newest sound value of one field. The others are dropped."""
         if len(rows) == 1:
             return rows[0] if rows[0].given is not None or self.check(rows[0]) else None
-        place = next((place for place, row in enumerate(rows) if self.check(row)), None)
-        if place is None:
+        tied: list[Candidate] = []
+        older = []
+        for row in rows:
+            if tied and row.moment != tied[0].moment:
+                older.append(row)
+            elif self.check(row):
+                tied.append(row)
+        if not tied:
             return None
-        first, rest = rows[place], rows[place + 1 :]
-        tied = [first, *(row for row in rest if row.moment == first.moment and self.check(row))]
-        chosen = max(tied, key=_precedence) if len(tied) > 1 else first
+        chosen = self._best_of(tied) if len(tied) > 1 else tied[0]
+        self.drop(older, "superseded", "there is a later one")
+        return chosen
+
+    def _best_of(self, tied: list[Candidate]) -> Candidate:
+        chosen = max(tied, key=_precedence)
         for row in tied:
             if row is chosen:
                 continue
@@ -145,8 +161,6 @@ class SelectionLog:
                 self.drop([row], "superseded", "it repeats another")
             else:
                 self.drop([row], "contradiction", "another of the same time differs from it")
-        older = (row for row in rest if row.moment != first.moment)
-        self.drop(older, "superseded", "there is a later one")
         return chosen
 
     def use(self, row: Candidate | None) -> None:
@@ -189,14 +203,15 @@ class SelectionLog:
     def _note_used(self, row: Candidate, pregnant: bool) -> None:
         seen, age = row.seen, self.today - row.day
         code = LOINC.get(seen.code) if seen.code else None
-        if is_flagged(seen) and age <= CRITICAL_DAYS and not has_critical_value(seen, pregnant):
+        is_flagged_now = seen.critical and is_flagged(seen) and age <= CRITICAL_DAYS
+        if is_flagged_now and not has_critical_value(seen, pregnant):
             self.tell("flagged_critical", f"{row.in_words()} is critical by its laboratory's flag.")
-        if code and (code.field, seen.field) == ("fasting_glucose", "random_glucose"):
+        if code and seen.field == "random_glucose" and code.field == "fasting_glucose":
             text = "is coded as fasting, but the order says that she had not fasted."
             self.tell("not_fasting", f"{row.in_words()} {text}")
         if seen.status == "preliminary":
             self.tell("preliminary", f"{row.in_words()} is preliminary, and may change.")
-        if seen.time is None and row.field in RESULTS:
+        if row.moment == UNDATED and row.field in RESULTS:
             self.tell("undated", f"{row.in_words()} has no date, and is taken as current.")
         if age > OLD_DAYS and row.field in RESULTS:
             self.tell("old_result", f"{row.in_words()} is {age} days old.")
@@ -214,7 +229,7 @@ class SelectionLog:
             reason == "superseded" and not (recent and row.field in _TESTS)
         ):
             return None
-        used, never_used = self.used.get(row.field), row.field in loinc.NEVER_USED
+        used, never_used = self.used.get(row.field), row.field in NEVER_USED
         outdated = any(later.moment > row.moment for later in self._rivals(row))
         # Only a look back can meet a real result from the future. Otherwise its date is wrong.
         void = reason == "stale" or (reason == "future" and self._looks_back)
@@ -291,22 +306,33 @@ class _Entries:
             value = value.isoformat()
         elif isinstance(value, float) and not isfinite(value):
             value = None
-        entry = {
-            "field": row.field,
-            "value": value,
-            "unit": unit,
-            "comparator": comparator,
-            "time": self._written,
-            "status": status,
-            "order": order,
-            "code": code,
-            "load": row.load,
-            "source": source if row.sender is self._own else IN_RECORD,
-            "issued": issued and issued.isoformat(),
-            "critical": flag or None,
-            "name": name,
-        }
-        return {name: member for name, member in entry.items() if member is not None}
+        source = source if row.sender is self._own else IN_RECORD
+        # This is twice as quick as leaving out the unknown ones afterwards.
+        entry: Entry = {"field": row.field}
+        if value is not None:
+            entry["value"] = value
+        if unit is not None:
+            entry["unit"] = unit
+        if comparator is not None:
+            entry["comparator"] = comparator
+        if time:
+            entry["time"] = self._written
+        entry["status"] = status
+        if order is not None:
+            entry["order"] = order
+        if code is not None:
+            entry["code"] = code
+        if row.load is not None:
+            entry["load"] = row.load
+        if source is not None:
+            entry["source"] = source
+        if issued:
+            entry["issued"] = issued.isoformat()
+        if flag:
+            entry["critical"] = flag
+        if name is not None:
+            entry["name"] = name
+        return entry
 
 
 def _condition_entry(condition: Condition) -> Entry:

@@ -16,10 +16,16 @@ from gravida.clinical.candidate import NUMBERS, UNDATED, Candidate, moment_of
 from gravida.clinical.dates import whole_years
 from gravida.clinical.diagnosed import Diagnoses
 from gravida.clinical.fields import FIELDS, POST_LOAD, RESULTS
-from gravida.clinical.guidelines import Guideline, Threshold
+from gravida.clinical.guidelines import (
+    CRITICAL_LOW,
+    GUIDELINES,
+    Guideline,
+    Threshold,
+    thresholds_for,
+)
 from gravida.clinical.history import History
 from gravida.clinical.loinc import DUE_DATE
-from gravida.clinical.observation import Condition, Person, usable_statuses
+from gravida.clinical.observation import USABLE, Condition, Person
 from gravida.clinical.patient import parse_patient
 from gravida.clinical.pregnancy import LATE_ANSWER_DAYS, PREGNANCY_FIELDS, Pregnancies, Pregnancy
 from gravida.clinical.pregnancy_signs import AFTER_TEST_DAYS, TERM_DAYS, Sign, Strength, sign_of
@@ -27,6 +33,7 @@ from gravida.clinical.selection_log import MAX_AGE_DAYS, SelectionLog
 from gravida.clinical.situation import FERTILE_AGES, situation_of
 from gravida.clinical.submission import Submission
 from gravida.clinical.tested import DatedTest
+from gravida.clinical.units import Unit
 from gravida.clinical.value_checks import checked
 from gravida.clinical.verdict import judge
 
@@ -40,7 +47,6 @@ _LONE_RESULTS = ("hba1c", "random_glucose")
 _FILED_BY_DAY = (*RESULTS, "ogtt_load")
 _moment = attrgetter("moment")
 _day = attrgetter("day")
-_sent_at = attrgetter("at")
 _field = attrgetter("field")
 _is_sound = attrgetter("is_sound")
 _TEST_CONTEXT = ("symptoms", "corticosteroids")
@@ -102,10 +108,13 @@ def _is_possible_date(row: Candidate) -> bool:
     return day >= _LONG_AGO and (row.field != DUE_DATE or day - TERM_DAYS <= row.day)
 
 
-@lru_cache(maxsize=1024)
-def _limit(threshold: Threshold, field: str, spelling: str | None) -> float:
-    unit = FIELDS[field].find_unit(spelling or "")
-    return threshold.limit(unit) if unit else inf
+@lru_cache(maxsize=256)
+def _least_raised(field: str, spelling: str | None) -> tuple[Unit | None, float]:
+    """The unit of a result, and the least value in it that any guideline counts as raised."""
+    if field not in RESULTS or not (unit := FIELDS[field].find_unit(spelling or "")):
+        return None, inf
+    every = {one for each in GUIDELINES.values() for one in thresholds_for(each, field)}
+    return unit, min(one.limit(unit) for one in every - {CRITICAL_LOW})
 
 
 class Timeline:
@@ -135,6 +144,12 @@ class Timeline:
             self._add([own])
             self.own_rows = {name: found.copy() for name, found in self.rows.items()}
         self._add(reversed(submissions))
+        self.mentioned = set(self.rows)
+        """Each field of which she has a value, sound or not, and each kind of her conditions."""
+        for sent in self.conditions:
+            self.mentioned.add(sent.condition.kind)
+        self._raised: list[tuple[str, float, Unit, int]] = []
+        """The few results that could meet a threshold, each with its unit and its day."""
         self._by_day = self._file_by_day()
         self.days_after_a_load = self.days_with("challenge_glucose", *POST_LOAD)
         """The days of her 50 g screens and tolerance tests."""
@@ -146,7 +161,7 @@ class Timeline:
         rows, own_rows, tomorrow = self.rows, self.own_rows, self._checks.today + 1
         unsorted = set()
         for sender in senders:
-            statuses, is_own = usable_statuses(sender.defaults.preliminary), sender is self.own
+            statuses, is_own = USABLE[sender.defaults.preliminary], sender is self.own
             time, day, moment = None, 0, UNDATED
             for seen in self._sent if is_own else sender.observations:
                 field = seen.field
@@ -183,16 +198,6 @@ class Timeline:
             return None
         self.own, self.own_rows = None, {}
         return self
-
-    @property
-    def last_sent_on(self) -> int:
-        return max(map(date.toordinal, map(_sent_at, self.submissions)))
-
-    def mentions(self, *names: str) -> bool:
-        """Whether she has any value of these fields, or condition of these kinds, sound or not."""
-        if self.conditions and any(one.condition.kind in names for one in self.conditions):
-            return True
-        return not self.rows.keys().isdisjoint(names)
 
     def sound(self, field: str) -> Iterator[Candidate]:
         return filter(_is_sound, self.rows.get(field, ()))
@@ -266,6 +271,9 @@ class Timeline:
                 if day - 1 in days and field in POST_LOAD:
                     draws = (one for name in ogtt.DRAWS for one in days[day - 1].get(name, ()))
                     day -= any(ogtt.together(row, one) for one in draws)
+                value, (unit, least) = row.seen.value, _least_raised(field, row.seen.unit)
+                if unit and isinstance(value, NUMBERS) and value >= least:
+                    self._raised.append((field, value, unit, row.day))
                 if day in days:
                     days[day].setdefault(field, []).append(row)
                 else:
@@ -275,7 +283,7 @@ class Timeline:
     def days_with(self, *fields: str) -> list[int]:
         """The days of her tests that have any of these fields, oldest first."""
         days = []
-        if not self.rows.keys().isdisjoint(fields):
+        if not self.mentioned.isdisjoint(fields):
             for day, rows in self._by_day.items():
                 if not rows.keys().isdisjoint(fields):
                     days.append(day)
@@ -283,18 +291,11 @@ class Timeline:
 
     def days_meeting(self, thresholds: Mapping[str, Threshold]) -> list[int]:
         """The days that may hold a result at or above one of these, sound or not."""
-        days: set[int] = set()
-        for name, threshold in thresholds.items():
-            spelling: str | None = ""
-            limit = inf
-            for row in self.rows.get(name, ()):
-                value = row.seen.value
-                if row.seen.unit != spelling:
-                    spelling = row.seen.unit
-                    limit = _limit(threshold, name, spelling)
-                if isinstance(value, NUMBERS) and value >= limit:
-                    # A draw just after midnight is filed under the day before.
-                    days.update((row.day, row.day - 1))
+        days = set()
+        for field, value, unit, day in self._raised:
+            if field in thresholds and value >= thresholds[field].limit(unit):
+                days.add(day)
+                days.add(day - 1)  # A draw just after midnight is filed under the day before.
         return sorted(self._by_day.keys() & days) if days else []
 
     def _draws_on(self, day: int) -> list[Candidate]:
@@ -363,7 +364,7 @@ class Timeline:
         for name in _TEST_CONTEXT:
             if name in self.rows and (row := self.stated(name, day)):
                 given[name] = row.given
-        if self.mentions("bariatric_surgery") and self._had_bariatric_surgery():
+        if "bariatric_surgery" in self.mentioned and self._had_bariatric_surgery():
             given["bariatric_surgery"] = True
         if pregnancy and (dating := pregnancy.dating_on(day)):
             given["gestational_weeks"] = ogtt.possible_weeks(dating.weeks_on(day))

@@ -2,6 +2,7 @@
 
 import hashlib
 from datetime import date, datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import orjson
@@ -17,6 +18,8 @@ Fact = Observation | Condition
 
 _DATED_VALUES = frozenset((*DATES, *DATE_FIELDS))
 _NO_DEFAULTS = Defaults()
+_time_of = lru_cache(maxsize=1)(datetime.fromisoformat)
+"""Neighbouring values of one time share one object, which a timeline places only once."""
 
 
 def members_of(value: NamedTuple) -> dict[str, Any]:
@@ -70,7 +73,7 @@ def condition_of(members: dict[str, Any]) -> Condition:
 
 def observation_of(members: dict[str, Any]) -> Observation:
     if "time" in members:
-        members["time"] = datetime.fromisoformat(members["time"])
+        members["time"] = _time_of(members["time"])
     if "issued" in members:
         members["issued"] = datetime.fromisoformat(members["issued"])
     if members["field"] in _DATED_VALUES:

@@ -1,6 +1,6 @@
 """One person's record in memory: her identifiers, and what has been sent about her."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from gravida.clinical.observation import CORRECTIONS, Condition
@@ -64,9 +64,8 @@ class Record:
         return current_versions(self.accepted)
 
 
-def facts_of(submission: Submission) -> Iterator[Fact]:
-    yield from submission.observations
-    yield from submission.person.conditions
+def facts_of(submission: Submission) -> list[Fact]:
+    return [*submission.observations, *submission.person.conditions]
 
 
 def with_facts(submission: Submission, facts: Iterable[Fact]) -> Submission:

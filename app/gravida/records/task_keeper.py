@@ -229,7 +229,10 @@ def _mark(database: Database, *built_under: str | None) -> None:
 
 
 def _values(task: Task) -> tuple[Any, ...]:
-    return (*(",".join(one) if type(one) is tuple else one for one in task[:-1]), task.rank)
+    """In the order of `_DERIVED`."""
+    *plain, because, unanswered, is_dated, severity, grounds, _ = task
+    lists = ",".join(because), ",".join(unanswered)
+    return (*plain, *lists, is_dated, severity, ",".join(grounds), task.rank)
 
 
 def _match(rows: list[_Stored], task: Task) -> _Stored | None:

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -81,7 +82,7 @@ def _rows(of: Rebuilt, forecasts: Mapping[Pregnancy, Forecast]) -> Iterator[tupl
             bool(label and label.outcome),
             *forecasts.get(pregnancy, (None, None)),
             *map(waits.get, WAITS),
-            *(part for name in STEPS for part in steps.get(name, _NOT_HERS)),
+            *chain.from_iterable(map(steps.get, STEPS, repeat(_NOT_HERS))),
         )
 
 
