@@ -1,5 +1,6 @@
 """Several processes on one SQLite file."""
 
+import asyncio
 import sqlite3
 import subprocess
 import sys
@@ -180,3 +181,27 @@ def test_two_workers_under_mixed_load_refuse_no_one(site, under_load):
     assert {*statuses, *load.statuses} == {200}
     assert max(sizes) < 8 * WAL_BYTES
     assert not load.missing_from(site)
+
+
+def test_a_lone_row_never_makes_the_event_loop_wait_for_a_lock(site, database):
+    """Each holder lets go only when the loop tells it to."""
+    filler = sa.Table("filler", sa.MetaData(), sa.Column("data"))
+
+    @contextmanager
+    def outside_write():
+        with closing(sqlite3.connect(site.settings.sqlite_path, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            yield
+
+    async def append_behind(holder):
+        database.file.is_quick = True
+        with holder():
+            appending = asyncio.create_task(database.append(filler, [("lone",)], ["data"]))
+            await asyncio.sleep(0.05)
+            assert not appending.done()
+        await appending
+
+    for holder in (database.write, outside_write):
+        asyncio.run(append_behind(holder))
+    with database.read() as connection:
+        assert len(connection.execute(filler.select().where(filler.c.data == "lone")).all()) == 2

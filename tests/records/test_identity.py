@@ -2,9 +2,11 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from uuid import uuid4
 
 import pytest
 
+from gravida.records import store
 from tests.harness import Site
 from tests.records.support import (
     RAISED,
@@ -265,3 +267,14 @@ def test_a_man_whose_record_shows_a_pregnancy_is_still_answered(hospital):
     him, ehr = number(), hospital.integration
     send(ehr, him, 5, current_gdm=True)
     assert "sex_contradicts_pregnancy" in codes(send(ehr, him, sex="male", hba1c=5.0))
+
+
+def test_a_batch_keeps_the_order_of_her_rows_however_many_come_between(server):
+    ids = [f"order-{uuid4().hex}" for _ in range(40)]
+    rows = [{"patient_id": id, "age": 30, "bmi": 20 + turn} for turn in range(5) for id in ids]
+    answers = server.integration.post("/predict/batch", json=rows).json()["results"]
+    with server.site.database.read() as connection:
+        hers = store.load(connection, {answer["record_id"] for answer in answers})
+    for record in hers.values():
+        sizes = [one.submission.observations[-1].value for one in record.filed]
+        assert sizes == [20, 21, 22, 23, 24]

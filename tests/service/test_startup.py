@@ -16,6 +16,7 @@ from gravida.auth import keys
 from gravida.auth.audit import COMMAND_LINE
 from gravida.auth.principal import Role
 from gravida.platform.database import metadata
+from gravida.records.task_tables import task_rules
 from gravida.registry import store
 from gravida.registry.tables import model_versions
 from tests.harness import wait_until
@@ -52,7 +53,7 @@ def test_the_migrations_make_the_declared_schema(each_site):
 
 def test_a_lone_insert_leaves_later_transactions_whole(each_site):
     database = each_site.database
-    asyncio.run(database.write_soon(lambda connection: None, one_insert=True))
+    asyncio.run(database.append(task_rules, [("any",)], ["rules"]))
     with pytest.raises(ZeroDivisionError), database.write() as connection:
         keys.create(connection, COMMAND_LINE, "undone", Role.CLIENT)
         raise ZeroDivisionError

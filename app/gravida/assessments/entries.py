@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain
-from operator import attrgetter
+from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
 import orjson
@@ -23,7 +23,7 @@ from gravida.clinical.severity import severity_of_logged
 from gravida.clinical.stored import stored_patient
 from gravida.platform import metrics
 from gravida.platform.clock import Clock
-from gravida.platform.database import after_commit, insert_many, stored_moment
+from gravida.platform.database import Database, after_commit, insert_many, stored_moment
 from gravida.platform.ids import new_ids
 
 PATIENT = (predictions.c.inputs, predictions.c.created_at)
@@ -32,7 +32,6 @@ WHAT_IF = "what-if"
 
 _AT_A_TIME = 500
 """So few assessments stay in the processor's cache until they have become text."""
-_metric_labels = attrgetter("source", "model", "version", "finding")
 
 
 class Origin(NamedTuple):
@@ -63,25 +62,14 @@ class RecordLink(NamedTuple):
 _NO_RECORD = RecordLink()
 
 
-class LogRow(NamedTuple):
-    id: str
-    created_at: str
-    caller_id: str
-    caller: str
-    source: str
-    live: bool
-    patient_id: str | None
-    guideline: str
-    finding: str
-    action: str
-    model: str | None
-    version: int | None
-    probability: float | None
-    inputs: str
-    answer: str
-    provenance: str | None
-    record_id: str | None
-    submission_id: str | None
+LogRow = tuple[Any, ...]
+"""In the order of `_COLUMNS`."""
+_COLUMNS = (
+    *("id", "source", "model", "version", "finding", "action", "probability"),
+    *("inputs", "answer", "provenance", "patient_id", "record_id", "submission_id"),
+    *("caller_id", "caller", "live", "guideline", "created_at"),
+)
+_metric_labels = itemgetter(*map(_COLUMNS.index, ("source", "model", "version", "finding")))
 
 
 @dataclass(slots=True)
@@ -133,25 +121,25 @@ def prepare(
             "from_record": [*patient.borrowed],
         }
         json, risk, caller = orjson.dumps(answer).decode(), answer["risk"], origin.caller
-        row = LogRow(
+        row = (
             id,
-            stored_at,
-            caller.id,
-            caller.name,
             origin.source,
-            origin.live,
-            answer["patient_id"],
-            guideline.name,
+            risk and risk["model"],
+            risk and risk["version"],
             answer["diagnosis"]["finding"],
             answer["action"],
-            risk["model"] if risk else None,
-            risk["version"] if risk else None,
-            risk["probability"] if risk else None,
+            risk and risk["probability"],
             orjson.dumps(patient.given).decode(),
             json,
             orjson.dumps(patient.provenance).decode() if patient.provenance else None,
+            answer["patient_id"],
             home_id,
             submission_id,
+            caller.id,
+            caller.name,
+            origin.live,
+            guideline.name,
+            stored_at,
         )
         entries.append(Entry(json, row, patient))
     return entries
@@ -159,8 +147,15 @@ def prepare(
 
 def write(connection: sa.Connection, entries: Sequence[Entry]) -> None:
     rows = [entry.row for entry in entries if entry.row]
-    insert_many(connection, predictions, rows)
+    insert_many(connection, predictions, rows, _COLUMNS)
     after_commit(connection, lambda: _count(rows))
+
+
+async def commit(database: Database, entries: Sequence[Entry]) -> None:
+    """`write`, where nothing else is to be written with them."""
+    rows = [entry.row for entry in entries if entry.row]
+    await database.append(predictions, rows, _COLUMNS)
+    _count(rows)
 
 
 def read_patient(row: sa.Row[*tuple[Any, ...]], clock: Clock) -> Patient:

@@ -131,9 +131,11 @@ class AssessmentService:
                 alike[request.models, request.guideline].append(request)
         for group in alike.values():
             self._assess(group)
-        is_plain = not any(one.retry or one.cases or one.also_write for one in requests)
         try:
-            return await self._database.write_soon(partial(self._commit, requests), is_plain)
+            if any(one.retry or one.cases or one.also_write for one in requests):
+                return await self._database.write_soon(partial(self._commit, requests))
+            await entries.commit(self._database, [e for one in requests for e in one.entries])
+            return [one.entries for one in requests]
         except Unavailable:
             raise
         except Exception as error:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
-from functools import lru_cache
-from itertools import chain
+from functools import lru_cache, partial, reduce
 from math import inf
+from operator import iadd
 from typing import Any, Self, TypeVar
 
 import sqlalchemy as sa
@@ -27,6 +27,7 @@ WAIT_SECONDS = 3
 CHECKED_AT_START_BYTES = 500_000_000
 """A larger SQLite file would take too long to read through at every start."""
 
+_ROWS_PER_INSERT = 100
 _AFTER_COMMIT = "gravida.after_commit"
 
 metadata = sa.MetaData(
@@ -110,20 +111,43 @@ class Database:
         with self._outages(), guard, self._writers.begin() as connection:
             return connection.execute(statement).rowcount
 
-    async def write_soon(self, work: Callable[[sa.Connection], T], one_insert: bool = False) -> T:
-        """Run `work` in a transaction on the writer thread, leaving the event loop free.
-
-        `one_insert` says that it is one call of `insert_many`. To PostgreSQL that is a single
-        statement, which commits by itself and saves two round trips.
-        """
+    async def write_soon(self, work: Callable[[sa.Connection], T]) -> T:
+        """Run `work` in a transaction on the writer thread, leaving the event loop free."""
 
         def commit() -> T:
             with self.write() as connection:
-                if one_insert and not self.is_sqlite:
-                    connection.execution_options(isolation_level="AUTOCOMMIT")
                 return work(connection)
 
-        return await asyncio.get_running_loop().run_in_executor(self._writer, commit)
+        return await self._on_writer(commit)
+
+    async def append(
+        self, table: sa.Table, rows: Sequence[Sequence[Any]], columns: Sequence[str]
+    ) -> None:
+        """Commit an `insert_many` by itself. One statement needs no transaction around it."""
+        if self.file and 0 < len(rows) <= _ROWS_PER_INSERT:
+            attempt = partial(self._try_write, *_sqlite_insert(table, rows, columns))
+            # Handing over to a thread and back takes as long as a quick disk's commit.
+            is_lone = len(rows) == 1 and self.file.is_quick
+            if attempt() if is_lone else await self._on_writer(attempt):
+                return
+
+        def insert(connection: sa.Connection) -> None:
+            if not self.is_sqlite:
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+            insert_many(connection, table, rows, columns)
+
+        await self.write_soon(insert)
+
+    def _try_write(self, statement: str, parameters: Sequence[Any]) -> bool:
+        assert self.file
+        try:
+            return self.file.try_write(statement, parameters)
+        except sqlite3.Error:
+            with self._outages():
+                raise
+
+    def _on_writer(self, work: Callable[[], T]) -> "asyncio.Future[T]":
+        return asyncio.get_running_loop().run_in_executor(self._writer, work)
 
     def migrate(self) -> None:
         """Safe when several processes start at once: one migrates while the others wait."""
@@ -295,15 +319,24 @@ def insert_many(
     elif set(map(len, rows)) != {len(columns)}:
         raise ValueError(f"Each row for {table.name} must have {len(columns)} values.")
     if connection.dialect.name == "sqlite":
-        target = _insert_target(table, tuple(columns))
-        # `executemany` gives up the GIL at each row, and a busy event loop is slow to hand it back.
-        marks = f"({','.join('?' * len(columns))})"
-        for start in range(0, len(rows), 100):
-            chunk = rows[start : start + 100]
-            statement = f"INSERT INTO {target} VALUES {','.join([marks] * len(chunk))}"
-            driver_of(connection).execute(statement, tuple(chain.from_iterable(chunk)))
+        execute = driver_of(connection).execute
+        for start in range(0, len(rows), _ROWS_PER_INSERT):
+            execute(*_sqlite_insert(table, rows[start : start + _ROWS_PER_INSERT], columns))
     else:
         copy_rows(connection, table, rows, columns)
+
+
+def _sqlite_insert(
+    table: sa.Table, rows: Sequence[Sequence[Any]], columns: Sequence[str]
+) -> tuple[str, list[Any]]:
+    """`executemany` gives up the GIL at each row, and a busy event loop is slow to hand it back."""
+    return _insert_values(table, tuple(columns), len(rows)), reduce(iadd, rows, [])
+
+
+@lru_cache(maxsize=1024)
+def _insert_values(table: sa.Table, columns: tuple[str, ...], rows: int) -> str:
+    marks = f"({','.join('?' * len(columns))})"
+    return f"INSERT INTO {_insert_target(table, columns)} VALUES {','.join([marks] * rows)}"
 
 
 def copy_rows(

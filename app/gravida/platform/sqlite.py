@@ -14,11 +14,11 @@ import shutil
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
@@ -30,6 +30,7 @@ LONGEST_WAIT_SECONDS = 30
 """How long a write waits while others keep writing."""
 
 _POLL_SECONDS = 0.0003
+_QUICK_SECONDS = 0.002
 _WAL_LOOK_SECONDS = 0.02
 _FIRST_PATIENCE_SECONDS, _MOST_PATIENCE_SECONDS = 0.05, 2.0
 _SCRUB_PATIENCE_SECONDS = 0.5
@@ -44,6 +45,10 @@ _PRAGMAS = (
     "cache_size=-16000",  # 16 MB, so that a large batch does not spill.
     "temp_store=MEMORY",  # An insert of many rows keeps a journal of its own, by default in a file.
 )
+
+# Without an adapter, sqlite3 searches for one at every such value, which takes far longer.
+sqlite3.register_adapter(bool, int)
+sqlite3.register_adapter(type(None), {None: None}.get)
 
 
 class SqliteFile:
@@ -63,12 +68,45 @@ class SqliteFile:
         self._closing = threading.Event()
         self._look_at, self._due_bytes = 0.0, WAL_BYTES
         self._patience, self._copied = _FIRST_PATIENCE_SECONDS, -1
+        self._impatient: sqlite3.Connection | None = None
+        self.is_quick = False
+        """Whether the last `try_write` was so short that an event loop could have waited for it."""
 
     @contextmanager
     def turn(self) -> Iterator[None]:
         """The right to write. Whoever has just had it cannot get ahead of the one who is next."""
         with self._take_turn():
             yield
+        self._watch_wal()
+
+    def try_write(self, statement: str, parameters: Sequence[Any]) -> bool:
+        """Commit one statement, unless that would mean waiting for another write."""
+        if not self._next.try_acquire():
+            return False
+        has_turn = self._turn.try_acquire()
+        self._next.release()
+        if not has_turn:
+            return False
+        start = time.monotonic()
+        try:
+            self._impatient = self._impatient or self._connect_impatient()
+            self._impatient.execute(statement, parameters)
+        except sqlite3.OperationalError as error:
+            if _code(error) != sqlite3.SQLITE_BUSY:
+                raise
+            return False
+        finally:
+            self._turn.release()
+        self.is_quick = time.monotonic() - start < _QUICK_SECONDS
+        self._watch_wal()
+        return True
+
+    def _connect_impatient(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self.path, 0, isolation_level=None, check_same_thread=False)
+        _configure(connection, _PRAGMAS)
+        return connection
+
+    def _watch_wal(self) -> None:
         if time.monotonic() > self._look_at:
             self._look_at = time.monotonic() + _WAL_LOOK_SECONDS
             size = self._wal_bytes()
@@ -89,8 +127,7 @@ class SqliteFile:
     @contextmanager
     def alone(self) -> Iterator[sa.Connection]:
         """The only connection to the file, in any process, until the block ends."""
-        self.readers.dispose()
-        self.writers.dispose()
+        self._disconnect()
         engine = sa.create_engine(
             self.readers.url,
             hide_parameters=True,
@@ -115,10 +152,16 @@ class SqliteFile:
     def close(self) -> None:
         self._closing.set()
         self._checkpointer.shutdown()
-        self.readers.dispose()
-        self.writers.dispose()
+        self._disconnect()
         for lock in (self._next, self._turn, self._checkpoints):
             lock.close()
+
+    def _disconnect(self) -> None:
+        self.readers.dispose()
+        self.writers.dispose()
+        if self._impatient:
+            self._impatient.close()
+            self._impatient = None
 
     @contextmanager
     def _take_turn(self) -> Iterator[None]:
@@ -216,6 +259,13 @@ class _FileLock:
             self._threads.release()
             raise
 
+    def try_acquire(self) -> bool:
+        if not self._threads.acquire(blocking=False):
+            return False
+        if not (is_held := self._try()):
+            self._threads.release()
+        return is_held
+
     def _try(self) -> bool:
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -253,12 +303,14 @@ def _engine(url: sa.URL, wait_seconds: float, *pragmas: str) -> sa.Engine:
         connect_args={"timeout": wait_seconds, "isolation_level": None, "cached_statements": 512},
     )
 
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        for pragma in (*_PRAGMAS, *pragmas):
-            connection.execute(f"PRAGMA {pragma}")
-
+    every = (*_PRAGMAS, *pragmas)
+    sa.event.listen(engine, "connect", lambda connection, _: _configure(connection, every))
     return engine
+
+
+def _configure(connection: sqlite3.Connection, pragmas: Sequence[str]) -> None:
+    for pragma in pragmas:
+        connection.execute(f"PRAGMA {pragma}")
 
 
 class Damaged(Outage):

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from gravida.clinical.submission import Submission
 from gravida.platform.database import insert_many, lock, upsert
-from gravida.platform.ids import new_ids
+from gravida.platform.ids import rising_ids
 from gravida.platform.prepared import KEYS, PreparedQuery
 from gravida.records import sender_view, store, tables
 from gravida.records.claims import Claims
@@ -28,7 +28,6 @@ from gravida.records.tables import LOCK, submissions
 
 Void = Literal["withdrawn", "superseded"]
 
-_IDS_AT_A_TIME = 64
 _MAX_STEPS = 10
 """How far claims are followed, from an identifier to one that came with it, and so on."""
 _OF_SUBJECTS = PreparedQuery(
@@ -106,7 +105,7 @@ class RecordBatch:
         self._subjects: dict[str, tuple[Record, Filed]] = {}
         self._looked_up: set[str] = set()
         self._claims = Claims(connection)
-        self._ids: list[str] = []
+        self._ids = rising_ids(now)
         self._new_records: list[tuple[str]] = []
         self._new_identifiers: list[tuple[str, str, str, str]] = []
         self._new_submissions: list[_SubmissionRow] = []
@@ -189,7 +188,7 @@ class RecordBatch:
 
         submission = submission._replace(sent_under=sender_view.masked(ids))
         filed = Filed(
-            id or self._new_id(), home_id, sender_id, content, subject, conflict_id, submission
+            id or next(self._ids), home_id, sender_id, content, subject, conflict_id, submission
         )
         return self._filing(record, self._append(record, filed), cause)
 
@@ -261,13 +260,8 @@ class RecordBatch:
             return [own.under(self.aliases)]
         return linking_ids(own, person, self.aliases)
 
-    def _new_id(self) -> str:
-        if not self._ids:
-            self._ids = new_ids(self.now, _IDS_AT_A_TIME)[::-1]
-        return self._ids.pop()
-
     def start_record(self, id: PatientId) -> Record:
-        record = Record(self._new_id(), is_new=True)
+        record = Record(next(self._ids), is_new=True)
         self.records[record.id] = record
         self._new_records.append((record.id,))
         self.name(record, id, record.id)
