@@ -6,6 +6,7 @@ So its submissions are filed again here, by the same rules, under the identifier
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from gravida.records.encoding import digest
 from gravida.records.identity import PatientId, Traits, adds_second_number, contradiction
@@ -28,22 +29,35 @@ def filed_with(own: Filed, records: Iterable[Record], aliases: Mapping[str, str]
     """What its sender has sent about the same person, oldest first. Empty if it is a conflict."""
     sent = (one for record in records for one in record.filed if one.sender_id == own.sender_id)
     people: dict[PatientId, _Person] = {}
+    accepted: dict[object, _Person] = {}
     hers: list[Filed] = []
-    for one in sorted(sent, key=lambda one: one.id):
-        under = one.submission.sent_under or [(one.home_id, "")]
-        ids = [PatientId(*id).under(aliases) for id in under]
-        named = {people[id] for id in ids if id in people}
-        if len(named) > 1:
-            continue
-        person = named.pop() if named else people.setdefault(ids[0], _Person({ids[0]}))
-        if adds_second_number(ids, person.ids) or contradiction(one.traits, list(person.traits)):
-            continue
-        people |= dict.fromkeys(ids, person)
-        person.ids.update(ids)
-        # Rounded, so that an age that is sent every day adds few traits to compare.
-        about = one.traits.born_about
-        person.traits.add(one.traits._replace(born_about=about and round(about, 1)))
+    for one in sorted(sent, key=attrgetter("id")):
+        under = one.submission.sent_under or ((one.home_id, ""),)
+        # Who it was said to be is accepted again, whatever has been filed since.
+        if not (person := accepted.get(claim := (under, one.traits))):
+            ids = [PatientId(*id).under(aliases) for id in under]
+            if not (person := _accept(ids, one.traits, people)):
+                continue
+            accepted[claim] = person
         person.filed.append(one)
         if one is own:
             hers = person.filed
     return hers
+
+
+def _accept(
+    ids: list[PatientId], traits: Traits, people: dict[PatientId, _Person]
+) -> _Person | None:
+    """The person whom these name, who gains them. None if they are a conflict."""
+    named = {people[id] for id in ids if id in people}
+    if len(named) > 1:
+        return None
+    person = named.pop() if named else people.setdefault(ids[0], _Person({ids[0]}))
+    if adds_second_number(ids, person.ids) or contradiction(traits, list(person.traits)):
+        return None
+    people |= dict.fromkeys(ids, person)
+    person.ids.update(ids)
+    # Rounded, so that an age that is sent every day adds few traits to compare.
+    about = traits.born_about
+    person.traits.add(traits._replace(born_about=about and round(about, 1)))
+    return person
