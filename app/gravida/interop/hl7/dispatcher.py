@@ -17,6 +17,7 @@ from gravida.interop.hl7.links import Send, connect
 from gravida.interop.hl7.tables import DESTINATION, LOCK, outbox, senders
 from gravida.platform.database import Database, after_commit, lock, now
 from gravida.platform.errors import Unavailable
+from gravida.platform.prepared import KEYS, PreparedQuery
 from gravida.platform.problems import log_fault
 from gravida.platform.settings import Settings
 from gravida.records import restore
@@ -32,14 +33,10 @@ MAX_REJECTIONS = 10
 
 _COUNTED = Counter("gravida_hl7_deliveries", "Attempts to deliver an HL7 v2 message.", ["outcome"])
 _WAITING = outbox.c.status == "waiting"
-
-
-_STILL_OURS = sa.select(outbox.c.id).where(
-    outbox.c.id == sa.bindparam("id"),
-    outbox.c.control_id == sa.bindparam("control_id"),
-    _WAITING,
-    senders.c.id == outbox.c.sender_id,
-    senders.c.lease_holder == sa.bindparam("holder"),
+_HOLDER = PreparedQuery(
+    sa.select(outbox.c.control_id, senders.c.lease_holder).where(
+        outbox.c.id.in_(KEYS), _WAITING, senders.c.id == outbox.c.sender_id
+    )
 )
 
 logger = logging.getLogger("gravida")
@@ -216,9 +213,8 @@ class _Round:
 
     def _is_still_ours(self, row: sa.Row[Any]) -> bool:
         """While the last message was in flight, this one may have been set aside or erased."""
-        message = {"id": row.id, "control_id": row.control_id, "holder": self._token}
         with self._dispatcher.database.read() as connection:
-            return connection.scalar(_STILL_OURS, message) is not None
+            return _HOLDER.rows_for(connection, [row.id]) == [(row.control_id, self._token)]
 
     async def _try(self, url: str, row: sa.Row[Any]) -> str:
         """The destination's verdict, or in words why there is none."""

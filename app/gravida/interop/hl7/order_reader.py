@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -43,7 +43,6 @@ KINDS_READ_AGAIN = 4
 _Kind = frozenset[tuple[str, str | None]]
 
 _ON_CONTEXT = Actor(SOURCE, "Gravida, on a change to her record")
-_QUEUE = tables.outbox.insert()
 
 
 class _ReadingRow(NamedTuple):
@@ -84,10 +83,11 @@ class OrderReader:
         self._today = self._clock.today()
         self.orders = OrderStore(connection)
         self.profiles: dict[str, Profile] = {}
-        self.queued: list[dict[str, Any]] = []
+        self.queued: list[outbox.OutboxRow] = []
         self.new_readings: list[_ReadingRow] = []
         self._read_with: dict[str, tuple[int, str]] = {}
         """For each order that has been read, the state of her record then."""
+        self._alone: dict[tuple[int, str], bool] = {}
         self._changes: list[_Change] = []
         self._retired: dict[readings.Status, list[str]] = defaultdict(list)
 
@@ -123,7 +123,7 @@ class OrderReader:
         whole = (
             reads_whole_record(caller)
             or order.caller_id != caller.id
-            or (filing is not None and not filing.is_senders_alone)
+            or (filing is not None and not self._is_senders_alone(filing))
         )
         if whole and not reads_whole_record(caller):
             # A client can fetch the answers that are logged under its key.
@@ -142,6 +142,14 @@ class OrderReader:
             self.orders.keep(order)
             self._changes.append(_Change(order, order.heading, selection))
         return selection.notes
+
+    def _is_senders_alone(self, filing: Filing) -> bool:
+        """It is the same for every order in a record, which may be large."""
+        if not any(one is filing.filed for one in reversed(filing.record.filed)):
+            return False
+        if (state := _state_of(filing.record)) not in self._alone:
+            self._alone[state] = filing.is_senders_alone
+        return self._alone[state]
 
     def _is_outdated(self, order: Order, meaning: list[str]) -> bool:
         """An approved normal reading is not withdrawn just to say whether she is pregnant."""
@@ -219,8 +227,7 @@ class OrderReader:
         for status, ids in self._retired.items():
             readings.retire(connection, ids, status, self._services.settings.silent)
         self.orders.write(self._clock.now())
-        if self.queued:
-            connection.execute(_QUEUE, self.queued)
+        insert_many(connection, tables.outbox, self.queued)
 
     def _replace_reading(self, change: _Change, answer: Answer | None) -> None:
         order, heading, (_, reported, _) = change

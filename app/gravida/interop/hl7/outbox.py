@@ -1,7 +1,7 @@
 """The queue of messages for each sender's destination."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 from pydantic import BaseModel
@@ -13,7 +13,7 @@ from gravida.interop.hl7.outgoing import OutboundResult, write_oru
 from gravida.interop.hl7.profile import Profile
 from gravida.interop.hl7.senders import find
 from gravida.interop.hl7.tables import LOCK, outbox, senders
-from gravida.platform.database import Database, lock, now
+from gravida.platform.database import Database, lock, now, stored_moment
 from gravida.platform.errors import Conflict
 from gravida.platform.paging import Page, PageQuery, read_page
 
@@ -37,10 +37,22 @@ class Outgoing(BaseModel):
     sent_at: datetime | None
 
 
-def ack_row(sender_id: str, control_id: str, message: str) -> dict[str, Any]:
-    row = {"created_at": now(), "sender_id": sender_id, "control_id": control_id}
-    about = dict.fromkeys(("order_id", "reading_id", "patient_id"))
-    return row | about | {"kind": "acknowledgement", "message": message}
+class OutboxRow(NamedTuple):
+    created_at: str
+    sender_id: str
+    control_id: str
+    message: str
+    kind: Kind
+    order_id: str | None = None
+    reading_id: str | None = None
+    patient_id: str | None = None
+    status: Status = "waiting"
+    attempts: int = 0
+    rejections: int = 0
+
+
+def ack_row(sender_id: str, control_id: str, message: str) -> OutboxRow:
+    return OutboxRow(stored_moment(now()), sender_id, control_id, message, "acknowledgement")
 
 
 def reading_row(
@@ -49,15 +61,18 @@ def reading_row(
     outbound: OutboundResult,
     reading_id: str,
     patient_id: str | None,
-) -> dict[str, Any]:
-    control_id = new_control_id()
-    message = write_oru([outbound], control_id, now(), profile.charset)
-    return ack_row(sender_id, control_id, message) | {
-        "kind": _KINDS[outbound.status],
-        "order_id": outbound.order_id,
-        "reading_id": reading_id,
-        "patient_id": patient_id,
-    }
+) -> OutboxRow:
+    control_id, at = new_control_id(), now()
+    return OutboxRow(
+        created_at=stored_moment(at),
+        sender_id=sender_id,
+        control_id=control_id,
+        message=write_oru([outbound], control_id, at, profile.charset),
+        kind=_KINDS[outbound.status],
+        order_id=outbound.order_id,
+        reading_id=reading_id,
+        patient_id=patient_id,
+    )
 
 
 def page(

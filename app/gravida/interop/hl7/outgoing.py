@@ -70,18 +70,15 @@ def _order(outbound: OutboundResult, place: int, time: str) -> list[str]:
         29: parent.rstrip("^"),
     }
     values = _values(outbound, answer) if answer else _WITHDRAWN
-    flag, approver = (answer and answer_flag(answer)) or "", outbound.approver
+    flag, collected = (answer and answer_flag(answer)) or "", source[7]
+    approver = f"^{escape(outbound.approver)}" if outbound.approver else ""
     rows = [segment("OBR", obr)]
     for number, (code, value) in enumerate(values.items(), 1):
         kind, label = ROWS[code]
-        fields = {1: str(number), 2: kind, 3: f"{code}^{label}^{SYSTEM}", 5: value}
-        fields |= {
-            11: outbound.status,
-            14: source[7],
-            16: f"^{escape(approver)}" if approver else "",
-        }
-        fields |= {6: "%^^UCUM"} if code == "RISK" else {8: flag} if number <= 2 else {}
-        rows.append(segment("OBX", fields))
+        unit = "%^^UCUM" if code == "RISK" else ""
+        row = f"OBX|{number}|{kind}|{code}^{label}^{SYSTEM}||{value}|{unit}||"
+        row += f"{flag if number <= 2 else ''}|||{outbound.status}|||{collected}||{approver}"
+        rows.append(row.rstrip("|") + "\r")
     return rows
 
 

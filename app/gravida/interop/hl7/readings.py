@@ -17,6 +17,7 @@ from gravida.interop.hl7 import order_state, outbox, tables
 from gravida.interop.hl7.outgoing import OutboundResult
 from gravida.interop.hl7.profile import Profile
 from gravida.interop.hl7.tables import readings
+from gravida.platform.database import insert_many
 
 Status = Literal["preliminary", "final", "superseded", "withdrawn", "rejected", "unreported"]
 
@@ -56,8 +57,7 @@ def queue(connection: sa.Connection, profile: Profile, which: sa.ColumnElement[b
         outbox.reading_row(row.sender_id, profile, _outbound(row), row.id, row.patient_id)
         for row in rows
     ]
-    if messages:
-        connection.execute(tables.outbox.insert(), messages)
+    insert_many(connection, tables.outbox, messages)
 
 
 def queue_awaiting_destination(connection: sa.Connection, sender_id: str, profile: Profile) -> None:

@@ -36,6 +36,7 @@ _USUAL_NAME = re.compile(
 _STRAY_LINE_END = re.compile(rf"\r(?!(?={_ANY_NAME.pattern}){_USUAL_NAME.pattern})")
 _ESCAPES = dict(zip("FSRET", DELIMITERS, strict=True))
 _ESCAPED = {ord(character): f"\\{name}\\" for name, character in _ESCAPES.items()}
+_DELIMITER = re.compile(f"[{re.escape(DELIMITERS)}]")
 _CONTROLS = {code: f"\\X{code:02X}\\" for code in (*range(32), 127)}
 _ESCAPE = re.compile(r"\\([FSRETHN]|X(?:[0-9A-F]{2})+|\.br)\\", re.IGNORECASE)
 _TIME = re.compile(r"((?:\d\d){2,7})(?:\.\d+)?([+-]\d{4})?", re.ASCII)
@@ -88,7 +89,7 @@ def _unescaped(match: re.Match[str]) -> str:
 
 
 def escape(text: str) -> str:
-    return echo(text.translate(_ESCAPED))
+    return echo(text.translate(_ESCAPED) if _DELIMITER.search(text) else text)
 
 
 def echo(field: str) -> str:
