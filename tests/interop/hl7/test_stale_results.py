@@ -183,8 +183,8 @@ def test_a_transaction_is_bounded_by_work_and_not_by_bytes():
     vitals = [obx("8480-6^^LN", 120, "mm[Hg]", sub_id=n) for n in range(150)]
     orders = [segment for n in range(49) for segment in (obr(n), obx(FASTING, 80))]
     heavy, light = message(pid(1), obr("V"), *vitals, *orders).encode(), fasting().encode()
-    groups = workload.in_groups([heavy] * 46 + [light] * 100, workload.work_of)
-    assert [len(group) for group in groups] == [1] * 46 + [100]
+    assert workload.first_group([heavy] * 46, workload.work_of) == [heavy]
+    assert workload.first_group([light] * 100 + [heavy], workload.work_of) == [light] * 100
 
 
 def test_a_preliminary_critical_value_is_never_stale_or_hidden_by_a_rejection(lab):
@@ -215,3 +215,23 @@ def test_others_are_answered_while_a_heavy_file_is_stored(site):
         assert "MSA|AA|" in server.client.post("/hl7", content=fasting(520)).text
         assert stored() < 46
         assert file.result().text.count("MSA|AA|") == 46
+
+
+@pytest.mark.slow
+def test_a_laboratory_does_not_wait_for_a_file_about_one_large_record(lab):
+    def about_her(*results):
+        return message(pid(lab.patient), obr(unique()), *results, sender=lab.name)
+
+    vitals = [obx("8480-6^^LN", 120, "mm[Hg]", sub_id=n) for n in range(200)]
+    lab.post("".join(about_her(*vitals) for _ in range(15)))
+    pulses = "".join(about_her(vitals[0]) for _ in range(120))
+
+    def stored():
+        return len(lab.listed("messages", limit=200)) - 15
+
+    with ThreadPoolExecutor(1) as pool:
+        file = pool.submit(lab.post, pulses)
+        wait_until(stored)
+        assert "MSA|AA|" in lab.post(fasting(520))
+        assert stored() < 120
+        assert file.result().count("MSA|AA|") == 120

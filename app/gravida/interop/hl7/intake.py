@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, count, islice
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from gravida.interop.hl7.order_reader import reads_whole_record
 from gravida.interop.hl7.results import Oru, digest
 from gravida.interop.hl7.tables import messages, subjects
 from gravida.interop.hl7.wire import Message, MessageRefused
-from gravida.interop.hl7.workload import TooMuchWork, check_work, in_groups, work_of
+from gravida.interop.hl7.workload import first_group, how_many_fit, work_of
 from gravida.platform.batching import MicroBatcher
 from gravida.platform.database import insert_many, stored_moment
 from gravida.platform.errors import Unavailable
@@ -74,7 +74,14 @@ class _Arrival(NamedTuple):
     work: int
 
 
+class _Request(NamedTuple):
+    turn: int
+    arrivals: list[_Arrival]
+
+
 class _Accepted(NamedTuple):
+    place: int
+    """Among the arrivals of its transaction."""
     arrival: _Arrival
     sent: Sent
     joins: list[adt.Join]
@@ -88,6 +95,7 @@ class Intake:
         self._services, self._database = services, services.database
         self._codebooks = services.get(Codebooks)
         self._groups = MicroBatcher(self._store_group, PATIENCE_SECONDS)
+        self._turns = count()
 
     async def receive(
         self, received: Sequence[Message], caller: Actor, wants_readings: bool = False
@@ -95,28 +103,32 @@ class Intake:
         """Returns once all that was accepted is committed, and raises `Unavailable` if not."""
         arrivals = [_Arrival(one, caller, wants_readings, work_of(one.raw)) for one in received]
         receipts: list[Receipt] = []
-        for some in in_groups(arrivals, _work):
-            receipts += await self._groups.submit(some)
+        most = len(arrivals)
+        while rest := arrivals[len(receipts) : len(receipts) + most]:
+            request = _Request(next(self._turns), first_group(rest, _work))
+            while not (done := await self._groups.submit(request)):
+                pass
+            receipts += done
+            most = 2 * len(done)  # What is offered is read, even if it does not fit.
         return receipts
 
-    async def _store_group(self, requests: list[list[_Arrival]]) -> list[list[Receipt]]:
-        receipts: list[Receipt] = []
-        for some in in_groups(chain.from_iterable(requests), _work):
-            receipts += await self._commit(some)
-        each = iter(receipts)
-        return [list(islice(each, len(request))) for request in requests]
+    async def _store_group(self, requests: list[_Request]) -> list[list[Receipt]]:
+        """One transaction's worth, from those that have waited longest. The rest come again."""
+        in_turn = sorted(requests, key=lambda one: one.turn)
+        arrivals = chain.from_iterable(one.arrivals for one in in_turn)
+        receipts = iter(await self._commit(first_group(arrivals, _work)))
+        done = {one.turn: list(islice(receipts, len(one.arrivals))) for one in in_turn}
+        return [done[one.turn] for one in requests]
 
     async def _commit(self, arrivals: list[_Arrival]) -> list[Receipt]:
+        """Stores the first of these, and as many more as fit."""
         try:
             receipts = await self._database.write_soon(partial(self._store, arrivals))
         except Unavailable:
             raise
-        except TooMuchWork as over:
-            parts = (arrivals[at : at + over.count] for at in range(0, len(arrivals), over.count))
-            return [receipt for some in parts for receipt in await self._commit(some)]
         except Exception as error:
             if len(arrivals) > 1:  # One message's fault must not be its neighbours'.
-                return [(await self._commit([one]))[0] for one in arrivals]
+                return await self._commit(arrivals[: len(arrivals) // 2])
             log_fault(error)
             refusal = MessageRefused(
                 207, "A fault in Gravida stopped this message. Its log has more."
@@ -132,6 +144,10 @@ class Intake:
         services = self._services
         with processing(services, connection) as work:
             receipts, accepted = self._read(work, arrivals)
+            work.load([one.sent for one in accepted])
+            fit = how_many_fit(work.records_in(one.sent) for one in accepted)
+            if left := accepted[fit:]:
+                receipts, accepted = receipts[: left[0].place], accepted[:fit]
             _store_accepted(work, accepted)
             asked = [
                 (one.sent, one.receipt)
@@ -171,7 +187,7 @@ class Intake:
             work.reader.profiles[sender_id] = profile
             content = digest(message.content.decode("latin-1"))
             sent = Sent(oru, id, sender_id, one.caller, at)
-            accepted.append(_Accepted(one, sent, joins, receipt, content))
+            accepted.append(_Accepted(len(receipts) - 1, one, sent, joins, receipt, content))
         return receipts, accepted
 
 
@@ -179,10 +195,8 @@ def _store_accepted(work: OrderProcessor, accepted: list[_Accepted]) -> None:
     connection = work.batch.connection
     found = _EARLIER.rows_for(connection, [one.digest for one in accepted])
     earlier = {content: rest for content, *rest in found}
-    work.load([one.sent for one in accepted])
-    check_work(work.records_in(one.sent) for one in accepted)
     stored_at, rows, people, unread = stored_moment(work.batch.now), [], [], []
-    for arrival, sent, joins, receipt, content in accepted:
+    for _, arrival, sent, joins, receipt, content in accepted:
         oru, id, sender_id, caller, at = sent
         profile, is_new = work.reader.profiles[sender_id], content not in earlier
         if is_new:
@@ -225,10 +239,10 @@ def _store_accepted(work: OrderProcessor, accepted: list[_Accepted]) -> None:
     work.write()
 
 
-def _new_message_ids(connection: sa.Connection, at: datetime, count: int) -> list[str]:
+def _new_message_ids(connection: sa.Connection, at: datetime, wanted: int) -> list[str]:
     """Ids above every stored one, even if the clock has been set back."""
-    ids, [(last,)] = new_ids(at, count), _LAST_ID.rows(connection)
+    ids, [(last,)] = new_ids(at, wanted), _LAST_ID.rows(connection)
     if last is None or ids[0] > last:
         return ids
     prefix, _, number = last.rpartition("-")
-    return [f"{prefix}-{int(number, 16) + step:012x}" for step in range(1, count + 1)]
+    return [f"{prefix}-{int(number, 16) + step:012x}" for step in range(1, wanted + 1)]

@@ -17,7 +17,7 @@ from gravida.interop.hl7.profile import Profile
 from gravida.interop.hl7.results import Oru
 from gravida.interop.hl7.tables import LOCK, messages, unmapped
 from gravida.interop.hl7.wire import Message, MessageRefused, Segment
-from gravida.interop.hl7.workload import in_groups, work_of
+from gravida.interop.hl7.workload import first_group, work_of
 from gravida.platform.database import Database, lock
 from gravida.platform.services import Services
 
@@ -118,7 +118,7 @@ def _read_some(
         work.reader.profiles[sender_id], unread = codebook.profile, []
         held_messages = _after(sender_id, after).where(messages.c.held, messages.c.id <= last)
         with connection.execute(held_messages) as found:
-            rows = next(in_groups(found, lambda row: work_of(row.raw)), [])
+            rows = first_group(found, lambda row: work_of(row.raw))
         for row in rows:
             try:
                 oru = Oru(Message(row.raw), sender_id, codebook, services.clock.zone)

@@ -2,9 +2,10 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import date
+from functools import cache
 from operator import itemgetter
 from typing import TypeVar
 
@@ -25,13 +26,6 @@ _BYTES_PER_UNIT = 500
 _STORED_VALUES_PER_UNIT = 4
 
 
-class TooMuchWork(Exception):
-    """Their patients' records are so large that only the first `count` messages fit."""
-
-    def __init__(self, count: int) -> None:
-        self.count = count
-
-
 def work_of(raw: bytes) -> int:
     """An estimate from above. Each order is read beside all the results of its patient."""
     orders, results = raw.count(b"OBR"), raw.count(b"OBX")
@@ -43,31 +37,27 @@ def size_of(record: Record) -> int:
     return sum(len(one.submission.observations) + 1 for one in record.filed)
 
 
-def check_work(messages: Iterable[Iterable[tuple[Record, int]]]) -> None:
+def how_many_fit(messages: Iterable[Iterable[tuple[Record, int]]]) -> int:
     """Each message is given as its patients' records, each with her number of orders in it."""
-    sizes: dict[Record, int] = {}
-    total = 0
-    for count, patients in enumerate(messages):
-        for record, orders in patients:
-            sizes[record] = sizes.get(record) or size_of(record)
-            total += (orders or 1) * sizes[record] // _STORED_VALUES_PER_UNIT
-        if count and total > GROUP_WORK:
-            raise TooMuchWork(count)
+    size = cache(size_of)
+
+    def work_in(patients: Iterable[tuple[Record, int]]) -> int:
+        values = sum((orders or 1) * size(record) for record, orders in patients)
+        return values // _STORED_VALUES_PER_UNIT
+
+    return len(first_group(messages, work_in))
 
 
-def in_groups(items: Iterable[T], work_in: Callable[[T], int]) -> Iterator[list[T]]:
+def first_group(items: Iterable[T], work_in: Callable[[T], int]) -> list[T]:
     """A message is never split, so one that is over the limit makes a group by itself."""
     group: list[T] = []
     total = 0
     for item in items:
-        work = work_in(item)
-        if group and total + work > GROUP_WORK:
-            yield group
-            group, total = [], 0
+        total += work_in(item)
+        if group and total > GROUP_WORK:
+            break
         group.append(item)
-        total += work
-    if group:
-        yield group
+    return group
 
 
 class NearestValues:
