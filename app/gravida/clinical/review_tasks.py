@@ -27,8 +27,6 @@ POSSIBLE_DIAGNOSIS = "possible_diagnosis"
 CRITICAL_IN_CONFLICT = "critical_in_conflict"
 NOT_WORKED_OUT = "tasks_not_worked_out"
 
-_MAY_ALARM = (*GLUCOSE, *NEVER_USED)
-
 
 class _Concern(NamedTuple):
     row: Candidate
@@ -40,7 +38,7 @@ class _Concern(NamedTuple):
 
 def same_day_reviews(timeline: Timeline) -> list[Task]:
     """What makes an answer a `same_day_review`, whether or not that answer could use the value."""
-    concerns = list(_alarming_values(timeline))
+    concerns = _alarming_values(timeline)
     for test in timeline.diagnoses.in_diabetes_range:
         if test.verdict.overt and test.pregnancy:
             row, until = test.rows[test.in_diabetes_range[0]], test.pregnancy.over_on
@@ -86,22 +84,25 @@ def review_by_hand(day: int) -> Task:
     return Task("review", day, day, day, day, because=(NOT_WORKED_OUT,), severity="urgent")
 
 
-def _alarming_values(timeline: Timeline) -> Iterator[_Concern]:
-    for field in filter(timeline.rows.__contains__, _MAY_ALARM):
-        rows = timeline.rows[field]
-        for row in rows:
-            if row.is_critical() and row.is_critical(_may_be_pregnant(timeline, row.day)):
-                concern = _Concern(row, CRITICAL_VALUE, "critical")
-            elif field == HIGH_RANDOM and row.meets(DIABETES[field]) and row.is_sound:
-                concern = _Concern(row, HIGH_RANDOM, "urgent")
-            else:
-                continue
-            corrections = (one for one in rows if one.seen.status in CORRECTIONS)
-            is_corrected = row.seen.status not in CORRECTIONS and any(
-                one.moment == row.moment for one in corrections
-            )
-            if row.seen.status not in WITHDRAWN and not is_corrected:
-                yield concern
+def _alarming_values(timeline: Timeline) -> list[_Concern]:
+    found, concerns = timeline.notable, []
+    if not timeline.mentioned.isdisjoint(NEVER_USED):
+        found = found + [row for field in NEVER_USED for row in timeline.rows.get(field, ())]
+    for row in found:
+        if row.is_critical() and row.is_critical(_may_be_pregnant(timeline, row.day)):
+            concern = _Concern(row, CRITICAL_VALUE, "critical")
+        elif row.field == HIGH_RANDOM and row.meets(DIABETES[HIGH_RANDOM]) and row.is_sound:
+            concern = _Concern(row, HIGH_RANDOM, "urgent")
+        else:
+            continue
+        rows = timeline.rows[row.seen.field]
+        corrections = (one for one in rows if one.seen.status in CORRECTIONS)
+        is_corrected = row.seen.status not in CORRECTIONS and any(
+            one.moment == row.moment for one in corrections
+        )
+        if row.seen.status not in WITHDRAWN and not is_corrected:
+            concerns.append(concern)
+    return concerns
 
 
 def _may_be_pregnant(timeline: Timeline, day: int) -> bool:

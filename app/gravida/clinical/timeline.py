@@ -3,19 +3,20 @@
 It is a pure function of her submissions, so the order in which they arrived cannot matter.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from functools import lru_cache
 from itertools import filterfalse
 from math import inf
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from gravida.clinical import ogtt
-from gravida.clinical.candidate import NUMBERS, UNDATED, Candidate, moment_of
+from gravida.clinical.candidate import NUMBERS, Candidate
 from gravida.clinical.dates import whole_years
 from gravida.clinical.diagnosed import Diagnoses
 from gravida.clinical.fields import FIELDS, POST_LOAD, RESULTS
+from gravida.clinical.gathering import Gathered, SentCondition, conditions_of, merged_person
 from gravida.clinical.guidelines import (
     CRITICAL_LOW,
     GUIDELINES,
@@ -24,97 +25,42 @@ from gravida.clinical.guidelines import (
     thresholds_for,
 )
 from gravida.clinical.history import History
-from gravida.clinical.loinc import DUE_DATE
-from gravida.clinical.observation import USABLE, Condition, Person
 from gravida.clinical.patient import parse_patient
 from gravida.clinical.pregnancy import LATE_ANSWER_DAYS, PREGNANCY_FIELDS, Pregnancies, Pregnancy
-from gravida.clinical.pregnancy_signs import AFTER_TEST_DAYS, TERM_DAYS, Sign, Strength, sign_of
+from gravida.clinical.pregnancy_signs import AFTER_TEST_DAYS, Sign, Strength, sign_of
 from gravida.clinical.selection_log import MAX_AGE_DAYS, SelectionLog
 from gravida.clinical.situation import FERTILE_AGES, situation_of
 from gravida.clinical.submission import Submission
 from gravida.clinical.tested import DatedTest
-from gravida.clinical.units import Unit
-from gravida.clinical.value_checks import checked
 from gravida.clinical.verdict import judge
 
 DAYS_IN_YEAR = 365.25
 
 _DATING = frozenset((*PREGNANCY_FIELDS, "current_gdm", "glucose_1h"))
-_LONG_AGO = date(1880, 1, 1).toordinal()
-"""Systems write an earlier date to mean that they have none."""
 _AGE = FIELDS["age"]
 _LONE_RESULTS = ("hba1c", "random_glucose")
 _FILED_BY_DAY = (*RESULTS, "ogtt_load")
-_moment = attrgetter("moment")
+_person = attrgetter("person")
 _day = attrgetter("day")
 _field = attrgetter("field")
 _is_sound = attrgetter("is_sound")
 _TEST_CONTEXT = ("symptoms", "corticosteroids")
 
 
-class SentCondition(NamedTuple):
-    condition: Condition
-    submission: Submission
-
-    @property
-    def day(self) -> int:
-        return (self.condition.onset or self.submission.at).toordinal()
-
-
-def merged_person(people: Sequence[Person]) -> Person:
-    """The latest word on each thing, from the oldest statement to the newest."""
-    sex = birth_date = name = None
-    died: date | bool = False
-    exact = False
-    for one in people:
-        sex, name = one.sex or sex, one.name or name
-        died = died if one.died is True and died else one.died or died
-        if one.birth_date and (one.birth_date_is_exact or not exact):
-            birth_date, exact = one.birth_date, one.birth_date_is_exact
-    return Person(None, sex, birth_date, (), exact or not birth_date, (), name, died)
-
-
-def _is_long_ago(day: date | None) -> bool:
-    return day is not None and day.toordinal() < _LONG_AGO
-
-
-def _conditions_of(submissions: Sequence[Submission]) -> list[SentCondition]:
-    """Each once, with the last submission to have it."""
-    found, met = [], set()
-    for submission in reversed(submissions):
-        for condition in submission.person.conditions:
-            if condition not in met and not condition.refuted:
-                met.add(condition)
-                if _is_long_ago(condition.onset) or _is_long_ago(condition.end):
-                    condition = condition._replace(onset=None, end=None)
-                found.append(SentCondition(condition, submission))
-    return found
-
-
-def _sort(rows: list[Candidate]) -> None:
-    """Newest first. Values of one moment are ordered by size, and never by their arrival."""
-    is_tied = len(set(map(_moment, rows))) < len(rows)
-    rows.sort(key=_moment_and_size if is_tied else _moment, reverse=True)
-
-
-def _moment_and_size(row: Candidate) -> tuple[float, float]:
-    value = row.seen.value
-    size = value.toordinal() if isinstance(value, date) else value
-    return row.moment, size if isinstance(size, NUMBERS) else 0
-
-
-def _is_possible_date(row: Candidate) -> bool:
-    day = row.given.toordinal()
-    return day >= _LONG_AGO and (row.field != DUE_DATE or day - TERM_DAYS <= row.day)
-
-
 @lru_cache(maxsize=256)
-def _least_raised(field: str, spelling: str | None) -> tuple[Unit | None, float]:
-    """The unit of a result, and the least value in it that any guideline counts as raised."""
-    if field not in RESULTS or not (unit := FIELDS[field].find_unit(spelling or "")):
-        return None, inf
+def _unremarkable(field: str, spelling: str | None) -> tuple[float, float]:
+    """A result between these two is neither critical, nor raised by any guideline."""
+    if not (unit := FIELDS[field].find_unit(spelling or "")):
+        return inf, inf
     every = {one for each in GUIDELINES.values() for one in thresholds_for(each, field)}
-    return unit, min(one.limit(unit) for one in every - {CRITICAL_LOW})
+    low = CRITICAL_LOW.limit(unit) if CRITICAL_LOW in every else -inf
+    return low, min(one.limit(unit) for one in every - {CRITICAL_LOW})
+
+
+@lru_cache(maxsize=1024)
+def _limit(threshold: Threshold, field: str, spelling: str | None) -> float:
+    unit = FIELDS[field].find_unit(spelling or "")
+    return threshold.limit(unit) if unit else inf
 
 
 class Timeline:
@@ -128,66 +74,29 @@ class Timeline:
         """`own` is the request that is being answered. The rest is what it may borrow from."""
         self.guideline, self.today, self.own = guideline, today, own
         self.submissions = [*submissions, own] if own else submissions
-        self.person = merged_person([one.person for one in self.submissions])
-        self.rows: dict[str, list[Candidate]] = {}
+        self.person = merged_person(map(_person, self.submissions))
+        gathered = Gathered(submissions, own, today)
+        self.rows = gathered.rows
         """Every value by field, newest first, sound or not."""
-        self.own_rows: dict[str, list[Candidate]] = {}
-        self.conditions = _conditions_of(self.submissions)
-        self.finishing_tests: dict[tuple[str, Pregnancy], DatedTest | None] = {}
-        """What `progress.finishing_test` has found, since answers, tasks and outcomes all ask."""
-        self._sent = dict.fromkeys(own.observations) if own else {}
-        self._reads_as_record = not own or len(self._sent) == len(own.observations)
-        self._checks = SelectionLog(today, False)
-        self._draws: dict[int, list[Candidate]] = {}
-        self._tests: dict[int, list[DatedTest]] = {}
-        if own:
-            self._add([own])
-            self.own_rows = {name: found.copy() for name, found in self.rows.items()}
-        self._add(reversed(submissions))
+        self.own_rows = gathered.own_rows
+        self.conditions = conditions_of(self.submissions)
         self.mentioned = set(self.rows)
         """Each field of which she has a value, sound or not, and each kind of her conditions."""
         for sent in self.conditions:
             self.mentioned.add(sent.condition.kind)
-        self._raised: list[tuple[str, float, Unit, int]] = []
-        """The few results that could meet a threshold, each with its unit and its day."""
+        self.notable: list[Candidate] = []
+        """The few results that may be raised or critical, by field and then newest first."""
+        self.finishing_tests: dict[tuple[str, Pregnancy], DatedTest | None] = {}
+        """What `progress.finishing_test` has found, since answers, tasks and outcomes all ask."""
+        self._reads_as_record = gathered.reads_as_record
+        self._checks = SelectionLog(today, False)
+        self._draws: dict[int, list[Candidate]] = {}
+        self._tests: dict[int, list[DatedTest]] = {}
         self._by_day = self._file_by_day()
         self.days_after_a_load = self.days_with("challenge_glucose", *POST_LOAD)
         """The days of her 50 g screens and tolerance tests."""
         self.pregnancies = self._find_pregnancies()
         self.diagnoses = Diagnoses(self)
-
-    def _add(self, senders: Iterable[Submission]) -> None:
-        """Place, check and sort their values. One that the request sends again is its own."""
-        rows, own_rows, tomorrow = self.rows, self.own_rows, self._checks.today + 1
-        unsorted = set()
-        for sender in senders:
-            statuses, is_own = USABLE[sender.defaults.preliminary], sender is self.own
-            time, day, moment = None, 0, UNDATED
-            for seen in self._sent if is_own else sender.observations:
-                field = seen.field
-                if field in own_rows and seen in self._sent:
-                    self._reads_as_record = False
-                    continue
-                if seen.time is None and is_own:
-                    self._reads_as_record = False
-                    time, day, moment = None, sender.at.toordinal(), UNDATED
-                elif seen.time is None or seen.time is not time:  # Most share the last one's.
-                    if (time := seen.time) is None:
-                        seen = seen._replace(time=(time := sender.at))
-                    day, moment = time.toordinal(), moment_of(time)
-                given = checked(seen)
-                stands = seen.status in statuses and _LONG_AGO <= day <= tomorrow
-                row = Candidate(seen, sender, day, moment, given, stands and given is not None)
-                if isinstance(given, date) and not _is_possible_date(row):
-                    row.is_sound = False
-                if field not in rows:
-                    rows[field] = [row]
-                    continue
-                if rows[field][-1].moment <= moment:
-                    unsorted.add(field)
-                rows[field].append(row)
-        for field in unsorted:
-            _sort(rows[field])
 
     def into_record(self) -> "Timeline | None":
         """Make the request, once answered, just another submission.
@@ -271,9 +180,10 @@ class Timeline:
                 if day - 1 in days and field in POST_LOAD:
                     draws = (one for name in ogtt.DRAWS for one in days[day - 1].get(name, ()))
                     day -= any(ogtt.together(row, one) for one in draws)
-                value, (unit, least) = row.seen.value, _least_raised(field, row.seen.unit)
-                if unit and isinstance(value, NUMBERS) and value >= least:
-                    self._raised.append((field, value, unit, row.day))
+                if field != "ogtt_load":
+                    value, (low, high) = row.seen.value, _unremarkable(field, row.seen.unit)
+                    if row.seen.critical or (isinstance(value, NUMBERS) and not low < value < high):
+                        self.notable.append(row)
                 if day in days:
                     days[day].setdefault(field, []).append(row)
                 else:
@@ -292,10 +202,12 @@ class Timeline:
     def days_meeting(self, thresholds: Mapping[str, Threshold]) -> list[int]:
         """The days that may hold a result at or above one of these, sound or not."""
         days = set()
-        for field, value, unit, day in self._raised:
-            if field in thresholds and value >= thresholds[field].limit(unit):
-                days.add(day)
-                days.add(day - 1)  # A draw just after midnight is filed under the day before.
+        for row in self.notable:
+            field, value, unit = row.seen[:3]
+            limit = _limit(thresholds[field], field, unit) if field in thresholds else inf
+            if isinstance(value, NUMBERS) and value >= limit:
+                days.add(row.day)
+                days.add(row.day - 1)  # A draw just after midnight is filed under the day before.
         return sorted(self._by_day.keys() & days) if days else []
 
     def _draws_on(self, day: int) -> list[Candidate]:

@@ -5,42 +5,43 @@ from functools import lru_cache
 from typing import Any
 
 from gravida.clinical import units
+from gravida.clinical.candidate import NUMBERS
 from gravida.clinical.fields import FIELDS
 from gravida.clinical.loinc import DATES, LOINC, NEVER_USED, URINE_GLUCOSE, measured_as
 from gravida.clinical.observation import Observation
 from gravida.clinical.patient import LEAST_HBA1C_MMOL_MOL, PLAIN_RANGES, check_value
-from gravida.clinical.units import Unit
 from gravida.platform.errors import Invalid
 
 _UNREAD = frozenset((*NEVER_USED, URINE_GLUCOSE))
 
 
-def _usual_ranges(name: str) -> dict[str | None, tuple[float, float, Unit | None]]:
-    """By spelling, the values that surely pass, and their unit unless it is the default."""
-    (low, high), known = PLAIN_RANGES[name], FIELDS[name].units
-    return {
-        spelling: (unit.from_default(low), unit.from_default(high), unit if place else None)
-        for place, unit in enumerate(known)
-        for spelling in (unit.name, unit.ucum)
-    }
-
-
-# An HbA1c's code can rule out its unit.
-_USUAL = {name: _usual_ranges(name) for name in PLAIN_RANGES if name != "hba1c"}
+_USUAL: dict[tuple[str, str | None], tuple[float, float, str | None]] = {
+    (name, spelling): (
+        unit.from_default(low),
+        unit.from_default(high),
+        unit.name if place else None,
+    )
+    for name, (low, high) in PLAIN_RANGES.items()
+    if name != "hba1c"  # Its code can rule out its unit.
+    for place, unit in enumerate(FIELDS[name].units)
+    for spelling in (unit.name, unit.ucum)
+}
+"""By field and spelling, the values that surely pass, and their unit unless it is the default."""
 
 
 def checked(seen: Observation) -> Any:
     """What `as_given` makes of it, or None if it cannot be used. Most need only a look-up."""
-    field, value, spelling = seen.field, seen.value, seen.unit
-    if seen.problem or field in _UNREAD:
+    value: Any = seen.value
+    usual = _USUAL.get((seen.field, seen.unit))
+    if usual and type(value) in NUMBERS and not (seen.comparator or seen.problem):
+        low, high, unit = usual
+        if low <= value <= high:
+            return {"value": value, "unit": unit} if unit else value
+    if seen.problem or seen.field in _UNREAD:
         return None
-    if type(value) is float or type(value) is int:
-        usual = _USUAL[field].get(spelling) if field in _USUAL else None
-        if usual and usual[0] <= value <= usual[1] and not seen.comparator:
-            return {"value": value, "unit": usual[2].name} if usual[2] else value
-    elif type(value) is not bool:
-        return _given_or_none(seen)
-    return _number_as_given(field, value, spelling, seen.comparator, seen.code)
+    if isinstance(value, NUMBERS):
+        return _number_as_given(seen.field, value, seen.unit, seen.comparator, seen.code)
+    return _given_or_none(seen)
 
 
 @lru_cache(maxsize=4096, typed=True)

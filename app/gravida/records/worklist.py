@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 import sqlalchemy as sa
 
 from gravida.auth import audit
+from gravida.clinical.gathering import merged_person
 from gravida.clinical.task import TaskKind, ranks_of
-from gravida.clinical.timeline import merged_person
 from gravida.platform.bodies import Name
 from gravida.platform.database import Database
 from gravida.platform.paging import Page, PageQuery, count, read_page
