@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+# The tests start many processes, so they keep bytecode. Two at once leave no core for BLAS threads.
+PYTEST := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 NODE_PACKAGES := $(patsubst %/package.json,%/node_modules,$(wildcard tests/*/node/package.json))
 
 .PHONY: run demo test test-slow check

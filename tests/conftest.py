@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from contextlib import closing
@@ -11,6 +12,20 @@ from tests.released import Released, unpack
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    gc.set_threshold(50_000, 20, 100)  # As the `gravida` command does.
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What is imported by now is no garbage, and is slow to look through.
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """The slow tests, which measure and kill processes, start each as a user does."""
+    Site.forks = not item.get_closest_marker("slow")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -36,7 +51,7 @@ def shared():
 def postgres():
     if not postgres_programs():
         pytest.skip("PostgreSQL is not installed")
-    with running_postgres() as cluster:
+    with running_postgres(fsync=False) as cluster:
         yield cluster
 
 

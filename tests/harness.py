@@ -21,6 +21,7 @@ from gravida.auth.audit import COMMAND_LINE
 from gravida.auth.principal import Role
 from gravida.platform.database import Database
 from gravida.platform.settings import Settings
+from tests.forked import Forked
 
 
 def free_port():
@@ -33,12 +34,15 @@ def wait_until(condition, seconds=60, what="the condition"):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
-        time.sleep(0.05)
+        time.sleep(0.02)
     return result
 
 
 class Site:
     """One installation: a data folder, a database, and the processes started on them."""
+
+    forks = False
+    """Whether its commands skip their imports by being `Forked`."""
 
     def __init__(self, home, database_url=None, **settings):
         self.home = Path(home)
@@ -59,26 +63,36 @@ class Site:
 
     def run(self, *args, check=True, **settings):
         """Run a `gravida` command to its end."""
-        env = self.env | _variables(**settings)
-        done = subprocess.run(_command(args), env=env, capture_output=True, text=True)
+        with tempfile.TemporaryDirectory() as folder:
+            outputs = Path(folder, "stdout"), Path(folder, "stderr")
+            status = self._start(args, settings, *outputs).wait()
+            done = subprocess.CompletedProcess(args, status, *(one.read_text() for one in outputs))
         assert not check or done.returncode == 0, done.stderr
         return done
 
     def start(self, *args, **settings):
         """Start a `gravida` command in a process group of its own, with its output in `.log`."""
         log = self.home / f"{args[0]}-{secrets.token_hex(4)}.log"
-        with log.open("w") as output:
-            process = subprocess.Popen(
-                _command(args),
-                env=self.env | _variables(**settings),
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
+        process = self._start(args, settings, log, log)
         process.log = log
         self.processes.append(process)
         return process
+
+    def _start(self, args, settings, stdout, stderr):
+        args, env = list(map(str, args)), self.env | _variables(**settings)
+        is_this_code = env.get("PYTHONPATH") == os.environ.get("PYTHONPATH")
+        with stdout.open("a") as out, stderr.open("a") as err:
+            # With `--workers`, the server uses `multiprocessing` itself.
+            if self.forks and is_this_code and "--workers" not in args:
+                return Forked(args, env, stdout, stderr)
+            return subprocess.Popen(
+                [sys.executable, "-m", "gravida", *args],
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
+            )
 
     def serve(self, *args, worker=False, port=None, **settings):
         """Start a server, and return once it is ready. `settings` are GRAVIDA_* in lower case."""
@@ -94,6 +108,7 @@ class Site:
         for process in self.processes:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
+            process.kill()  # One that was forked just now has no group yet.
             process.wait()
         if "database" in self.__dict__:
             self.database.close()
@@ -151,10 +166,6 @@ class Server:
         self.process.wait()
 
 
-def _command(args):
-    return [sys.executable, "-m", "gravida", *map(str, args)]
-
-
 def _variables(**settings):
     return {f"GRAVIDA_{name.upper()}": str(value) for name, value in settings.items()}
 
@@ -169,7 +180,9 @@ def postgres_programs():
 class Postgres:
     """A private PostgreSQL cluster on loopback, which a test may stop and start."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, fsync=True):
+        """Without `fsync` it loses nothing when killed, but would if the machine stopped."""
+        self._fsync = "on" if fsync else "off"
         self.data = folder / "data"
         self.port = free_port()
         self.user = "postgres" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
@@ -183,6 +196,7 @@ class Postgres:
 
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k '' -c max_connections=200"
+        options += f" -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "--wait", "-o", options, "-l", self.data.parent / "log")
 
     def stop(self, mode="immediate"):
@@ -198,9 +212,9 @@ class Postgres:
 
 
 @contextmanager
-def running_postgres():
+def running_postgres(fsync=True):
     with tempfile.TemporaryDirectory(prefix="gravida-postgres-") as folder:
-        cluster = Postgres(Path(folder))
+        cluster = Postgres(Path(folder), fsync)
         cluster.start()
         try:
             yield cluster

@@ -25,6 +25,7 @@ PREGNANT = {"age": 30, "gestational_weeks": 12}
 
 
 def test_the_printed_curl_line_works_and_the_key_is_shown_once(site):
+    site.forks = False
     server = site.serve()
     [line] = re.findall(r"curl .*", server.output)
     answer = json.loads(subprocess.run(line, shell=True, capture_output=True, check=True).stdout)

@@ -1,5 +1,6 @@
 """The `gravida` command. Each command imports what it needs when it runs, so all start quickly."""
 
+import gc
 import os
 import sys
 
@@ -47,6 +48,8 @@ app.add_typer(restore.app, name="restore")
 def main() -> None:
     # Work is spread over cores in small pieces, and a pool of BLAS threads only gets in the way.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and little garbage. Looking for it would take a tenth of a start.
+    gc.set_threshold(50_000, 20, 100)
     try:
         app()
     except Outage as error:
