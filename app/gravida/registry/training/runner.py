@@ -29,6 +29,8 @@ from gravida.registry.training.tables import training_jobs
 
 ATTEMPTS = 3
 TICK_SECONDS = 0.5
+IDLE_TICK_SECONDS = 0.1
+"""With no job in hand, so that the next one starts soon."""
 LINGER_SECONDS = 5
 """One job often follows another, and scikit-learn takes seconds to load."""
 QUEUE = "training"
@@ -74,7 +76,7 @@ class Runner:
                     return
             except (Unavailable, sa.exc.OperationalError):
                 self._last_heard.clear()  # No one could be heard while the database was away.
-            time.sleep(TICK_SECONDS)
+            time.sleep(TICK_SECONDS if self._attempt else IDLE_TICK_SECONDS)
         with suppress(Unavailable, sa.exc.OperationalError):
             self._hand_back()
 
