@@ -75,7 +75,9 @@ def select_for(
         patient = replace(patient, notices=[*patient.notices, unread])
     if filing is None:
         return Selected(patient, origin, guideline, None)
-    record, filed = filing.record, filing.filed
+    record, filed, day = filing.record, filing.filed, (patient.as_of or date.min).toordinal()
+    if record.asked_about is None or day < record.asked_about:
+        record.asked_about = day
     if whole and timeline and earlier is not None and _ends_with(filing, case):
         record.timeline = timeline.into_record()  # Tasks and outcomes need it next.
     shown = record.id if whole and earlier is not None else None
@@ -99,8 +101,9 @@ def _ends_with(filing: Filing, case: Case) -> bool:
     filed, held = filing.filed, filing.record.filed
     # A chart may bring an old version of a resource, which her record passes over.
     is_current = case.stated or filed.subject or len(held) == 1
-    stored = filed.submission._replace(sent_under=())
-    return bool(is_current) and held[-1] is filed and stored == case.arrival.submission
+    # The last member, `sent_under`, is added by filing.
+    is_whole = filed.submission[:-1] == case.arrival.submission[:-1]
+    return bool(is_current) and held[-1] is filed and is_whole
 
 
 def _why_unread(filing: Filing) -> Notice:

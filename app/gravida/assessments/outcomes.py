@@ -15,7 +15,7 @@ from gravida.assessments.entries import PATIENT, read_patient
 from gravida.assessments.tables import outcomes, predictions
 from gravida.auth import audit
 from gravida.auth.principal import Principal
-from gravida.clinical.labels import WITHIN_DAYS, Labels, Target, may_have_label
+from gravida.clinical.labels import WITHIN_DAYS, Labels, Target, may_have_label, may_settle_after
 from gravida.clinical.pregnancy import Pregnancy
 from gravida.platform.database import Database, insert_many, stored_moment
 from gravida.platform.errors import NotFound
@@ -105,10 +105,10 @@ class Outcomes:
         self, connection: sa.Connection, changed: Sequence[Rebuilt]
     ) -> dict[Pregnancy, Forecast]:
         """Bring their answers' outcomes into step with these records, writing only what differs."""
+        changed = list(filter(_may_have_outcome, changed))
         holders = {home: one for one in changed for home in _homes(one.record)}
         labelled = {one.record for one in changed if may_have_label(one.timeline)}
-        unlabelled = {one.record for one in changed if not one.record.is_new} - labelled
-        others = [home for home, one in holders.items() if one.record in unlabelled]
+        others = [home for home, one in holders.items() if one.record not in labelled]
         for (home,) in _WITH_OUTCOMES.rows_for(connection, others):
             labelled.add(holders[home].record)
         answers: dict[Record, list[Any]] = defaultdict(list)
@@ -119,7 +119,8 @@ class Outcomes:
         forecasts: dict[Pregnancy, Forecast] = {}
         wanted: dict[str, tuple[bool, bool]] = {}
         for one in changed:
-            for episode, known in self._episodes(connection, one, answers.get(one.record, ())):
+            rows = answers.get(one.record)
+            for episode, known in self._episodes(connection, one, rows) if rows else ():
                 first = self._standing(known)
                 wanted |= {each.row.id: (each.outcome, each is first) for each in known}
                 if isinstance(episode, Pregnancy) and self._is_forecast(first):
@@ -131,8 +132,6 @@ class Outcomes:
         self, connection: sa.Connection, of: Rebuilt, rows: Sequence[Any]
     ) -> Iterator[tuple[object, list[_Known]]]:
         """Each model's answers that have an outcome, by pregnancy or else by test."""
-        if not rows:
-            return
         labels, pregnancies = Labels(of.timeline), of.timeline.pregnancies
         filed_as = {
             id(submission): one.id
@@ -186,6 +185,8 @@ class Outcomes:
         self, connection: sa.Connection, rows: list[Any], wanted: dict[str, tuple[bool, bool]]
     ) -> None:
         """`wanted` has each answer's outcome, and whether it counts."""
+        if not rows:
+            return
         stamp = (True, stored_moment(self._keeper.clock.now()), audit.SYSTEM.name)
         new, updates, gone = [], [], []
         for row in rows:
@@ -200,6 +201,16 @@ class Outcomes:
         for statement, parameters in ((outcomes.update(), updates), (outcomes.delete(), gone)):
             if parameters:
                 connection.execute(statement.where(_is_answer), parameters)
+
+
+def _may_have_outcome(of: Rebuilt) -> bool:
+    """A new record's answers were all given just now, and few of those foretell anything."""
+    record, timeline, _ = of
+    if not record.is_new or record.asked_about is None:
+        return True
+    return may_have_label(timeline) and (
+        len(record.filed) > 1 or may_settle_after(timeline, record.asked_about)
+    )
 
 
 def _foretold(row: Any, day: int, settled_on: int, settled_by: str) -> bool:

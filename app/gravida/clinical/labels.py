@@ -38,12 +38,24 @@ class Label(NamedTuple):
 
 
 def may_have_label(timeline: Timeline) -> bool:
-    """False for most records, at next to no cost."""
+    """False for most records, at next to no cost. Outside pregnancy it takes a tolerance test."""
+    if timeline.days_after_a_load:
+        return True
+    pregnancies, diagnoses = timeline.pregnancies.all, timeline.diagnoses
     return bool(
-        timeline.diagnoses.days_to_read
-        or timeline.days_meeting(_LEAST_FASTING)
-        or any(map(timeline.diagnoses.reported_in, timeline.pregnancies.all))
+        pregnancies
+        and (
+            diagnoses.days_to_read
+            or timeline.days_meeting(_LEAST_FASTING)
+            or any(map(diagnoses.reported_in, pregnancies))
+        )
     )
+
+
+def may_settle_after(timeline: Timeline, day: int) -> bool:
+    """Whether anything in her record is of a later day, and so could give a later label."""
+    days = [row.day for rows in timeline.rows.values() for row in rows]
+    return max(days + [one.day for one in timeline.conditions], default=day) > day
 
 
 def pregnancy_label(timeline: Timeline, pregnancy: Pregnancy) -> Label | None:

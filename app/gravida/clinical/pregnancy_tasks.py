@@ -1,17 +1,16 @@
 """The tests of one pregnancy, as tasks."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gravida.clinical import pathway
 from gravida.clinical.answer import Test
-from gravida.clinical.guidelines import Guideline
 from gravida.clinical.offers import Offer, as_on, last_news, offer
 from gravida.clinical.pathway import LAPSES, Facts, StepKind, deciding_fields
 from gravida.clinical.pathway_rules import WEEK
-from gravida.clinical.patient import Patient
 from gravida.clinical.pregnancy import Pregnancy
 from gravida.clinical.progress import finishing_test, glycosuria_retest
-from gravida.clinical.risk import ModelVersion, band_for, why_no_risk
+from gravida.clinical.risk import ModelVersion, bands_for, why_no_risk
 from gravida.clinical.task import NEVER, RETEST, Task, TaskKind
 from gravida.clinical.tested import DatedTest
 from gravida.clinical.timeline import Timeline
@@ -26,17 +25,63 @@ class _Planned(NamedTuple):
     grounds: tuple[str, ...] = ()
 
 
-def in_pregnancy(
-    timeline: Timeline, pregnancy: Pregnancy, model: ModelVersion | None
-) -> list[Task]:
-    """With no dating, windows are counted from the latest day on which it can have begun."""
-    if not pregnancy.signs:
-        return []
+class Offers:
+    """The early test and the main one, each by the last news of her that came in time for it."""
+
+    def __init__(self, timeline: Timeline, pregnancy: Pregnancy) -> None:
+        guideline, sign, last = timeline.guideline, pregnancy.signs[0].day, pregnancy.over_on - 1
+        self.pregnancy = pregnancy
+        self.start = pregnancy.dating.start if pregnancy.dating else pregnancy.first
+        """With no dating, windows are counted from the latest day on which it can have begun."""
+        self.early_until = self.start + LAPSES["early_test"]
+        self._day = 0 if pregnancy.dating else None
+
+        day = last_news(timeline, min(sign, last), last)
+        is_early = sign < self.early_until and day < self.early_until
+        kinds: tuple[StepKind, ...] = ("early_test", "gdm_test") if is_early else ("gdm_test",)
+        self.patient, self.facts = as_on(timeline, day, deciding_fields(guideline, *kinds))
+        self.main = offer(pathway.gdm_step, self.facts, self._day)
+        self.early = None
+        if sign < self.early_until:
+            facts = self.facts
+            if not is_early:
+                day = last_news(timeline, sign, self.early_until - 1)
+                _, facts = as_on(timeline, day, deciding_fields(guideline, "early_test"))
+            self.early = offer(pathway.early_step, facts, self._day)
+
+    def at_higher_risk(self) -> Offer | None:
+        """The main test, if the model puts her at higher risk."""
+        return offer(pathway.gdm_step, self.facts._replace(higher_risk=True), self._day)
+
+
+def offers_in_pregnancy(
+    timelines: Sequence[Timeline], model: ModelVersion | None
+) -> list[list[Offers]]:
+    """For each of these records, which share a guideline, and each pregnancy that she booked."""
+    found, unscored = [], []
+    for timeline in timelines:
+        hers = [Offers(timeline, one) for one in timeline.pregnancies.all if one.signs]
+        found.append(hers)
+        for one in hers:
+            # The model is asked only where nothing else calls for the test.
+            if not (one.main and one.main.because) and not why_no_risk(one.patient.values, model):
+                unscored.append(one)
+    if model and unscored:
+        bands = bands_for([one.patient for one in unscored], model, timelines[0].guideline)
+        for one, band in zip(unscored, bands, strict=True):
+            if band == "higher":
+                one.main = one.at_higher_risk()
+    return found
+
+
+def in_pregnancy(timeline: Timeline, offers: Offers) -> list[Task]:
+    pregnancy, early, main, facts = offers.pregnancy, offers.early, offers.main, offers.facts
+    start, early_until = offers.start, offers.early_until
     sign, is_dated = pregnancy.signs[0].day, pregnancy.dating is not None
-    start = pregnancy.dating.start if pregnancy.dating else pregnancy.first
-    early_until = start + LAPSES["early_test"]
     finished = finishing_test(timeline, "gdm_test", pregnancy)
-    early, main, facts = _offers(timeline, pregnancy, early_until, model, finished is not None)
+    if finished and not main and (main := offers.at_higher_risk()):
+        # She had the test, though nothing that is known of her called for it.
+        main = main._replace(because=())
 
     planned: dict[TaskKind, _Planned] = {}
     if early:
@@ -61,48 +106,6 @@ def in_pregnancy(
         span = pregnancy.earliest, pregnancy.last
         tasks.append(one.task(anchor, sign, starts_on, lapses_on, done_on, is_dated, grounds, span))
     return tasks
-
-
-def _offers(
-    timeline: Timeline,
-    pregnancy: Pregnancy,
-    early_until: int,
-    model: ModelVersion | None,
-    is_tested: bool,
-) -> tuple[Offer | None, Offer | None, Facts]:
-    """The early test and the main one, each by the last news of her that came in time for it."""
-    guideline, sign, last = timeline.guideline, pregnancy.signs[0].day, pregnancy.over_on - 1
-    day, start = last_news(timeline, min(sign, last), last), 0 if pregnancy.dating else None
-    is_early = max(sign, day) < early_until
-    kinds: tuple[StepKind, ...] = ("early_test", "gdm_test") if is_early else ("gdm_test",)
-    patient, facts = as_on(timeline, day, deciding_fields(guideline, *kinds))
-
-    early = None
-    if is_early:
-        early = offer(pathway.early_step, facts, start)
-    elif sign < early_until:
-        then = last_news(timeline, sign, early_until - 1)
-        early = offer(
-            pathway.early_step,
-            as_on(timeline, then, deciding_fields(guideline, "early_test"))[1],
-            start,
-        )
-
-    main = offer(pathway.gdm_step, facts, start)
-    # The model is asked only where nothing else calls for the test.
-    if not (main and main.because) and _is_at_higher_risk(patient, model, guideline):
-        main = offer(pathway.gdm_step, facts._replace(higher_risk=True), start)
-    if is_tested and not main:
-        # She had the test, though nothing that is known of her called for it.
-        main = offer(pathway.gdm_step, facts._replace(higher_risk=True), start)
-        main = main and main._replace(because=())
-    return early, main, facts
-
-
-def _is_at_higher_risk(patient: Patient, model: ModelVersion | None, guideline: Guideline) -> bool:
-    if model is None or why_no_risk(patient.values, model):
-        return False
-    return band_for(patient, model, guideline) == "higher"
 
 
 def _for_glycosuria(timeline: Timeline, pregnancy: Pregnancy, facts: Facts) -> Task | None:

@@ -148,10 +148,12 @@ def estimate(
     return risks, marks
 
 
-def band_for(patient: Patient, version: ModelVersion, guideline: Guideline) -> Band:
-    """The band alone, which is far less work than a risk with its drivers."""
+def bands_for(
+    patients: Sequence[Patient], version: ModelVersion, guideline: Guideline
+) -> list[Band]:
+    """The bands alone, which are far less work than risks with their drivers."""
     scorer = version.scorer(guideline)
-    return BANDS[int(scorer.score(table_of([patient], scorer), explain=False).band[0])]
+    return [BANDS[band] for band in scorer.score(table_of(patients, scorer), explain=False).band]
 
 
 def _as_bytes(flags: NDArray[Any]) -> list[bytes]:

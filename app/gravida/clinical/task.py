@@ -109,3 +109,7 @@ class Closure(NamedTuple):
 
 
 Closures = Callable[[Task], Closure | None]
+
+
+def none_closed(_: Task) -> Closure | None:
+    return None

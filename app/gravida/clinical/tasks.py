@@ -9,29 +9,35 @@ from gravida.clinical.follow_up_tasks import between_pregnancies
 from gravida.clinical.pathway import DIABETES_TESTS, confirming_test
 from gravida.clinical.pathway_rules import TO_CONFIRM
 from gravida.clinical.pregnancy import Pregnancy
-from gravida.clinical.pregnancy_tasks import in_pregnancy
+from gravida.clinical.pregnancy_tasks import Offers, in_pregnancy, offers_in_pregnancy
 from gravida.clinical.prompt_tasks import prompt_tests
 from gravida.clinical.review_tasks import context_reviews, same_day_reviews
 from gravida.clinical.risk import ModelVersion
-from gravida.clinical.task import NEVER, Closures, Task
+from gravida.clinical.task import NEVER, Closures, Task, none_closed
 from gravida.clinical.timeline import Timeline
 
 _due_and_rank = attrgetter("due_by", "rank")
 
 
 def tasks_of(
-    timeline: Timeline, model: ModelVersion | None = None, closed: Closures = lambda _: None
+    timeline: Timeline,
+    model: ModelVersion | None = None,
+    closed: Closures = none_closed,
+    offers: list[Offers] | None = None,
 ) -> list[Task]:
     """Past, present and future. Ask each for its `status` on a day.
 
     `model` is the active one for pregnancy, whose band can add a test. `closed` tells which tasks
-    a person has closed, since the next regular test then takes their place.
+    a person has closed, since the next regular test then takes their place. A caller with many
+    records passes `offers` instead of `model`, having asked the model about them all at once.
     """
+    if offers is None:
+        [offers] = offers_in_pregnancy([timeline], model)
     diagnoses = timeline.diagnoses
     found = between_pregnancies(timeline, closed) + context_reviews(timeline)
     found += prompt_tests(timeline)
-    for pregnancy in timeline.pregnancies.all:
-        found += in_pregnancy(timeline, pregnancy, model)
+    for offered in offers:
+        found += in_pregnancy(timeline, offered)
     if diagnoses.in_diabetes_range:
         found += _confirmations(timeline)
     if found and (diabetes_from := _diabetes_from(timeline)) < NEVER:

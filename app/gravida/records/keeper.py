@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import date
 
 import sqlalchemy as sa
 
@@ -30,9 +31,9 @@ class RecordKeeper:
             for watcher in self.watchers:
                 watcher(connection, changed)
 
-    def timeline(self, record: Record) -> Timeline:
+    def timeline(self, record: Record, today: date | None = None) -> Timeline:
         """The whole record, under the site's guideline."""
-        known, today = record.timeline, self.clock.today()
+        known, today = record.timeline, today or self.clock.today()
         if not (known and known.guideline is self.guideline and known.today == today):
             known = record.timeline = Timeline(record.submissions(), self.guideline, today)
         return known

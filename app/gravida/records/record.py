@@ -43,6 +43,8 @@ class Record:
     """The last that was made from the whole record, until that changes."""
     is_new: bool = False
     """It was started in this transaction, so nothing that follows from it is stored yet."""
+    asked_about: int | None = None
+    """The earliest day, as an ordinal, that an answer in this transaction was about."""
 
     @property
     def accepted(self) -> list[Filed]:

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from gravida.clinical.pathway import tests_everyone
+from gravida.clinical.pregnancy_tasks import Offers, offers_in_pregnancy
 from gravida.clinical.review_tasks import (
     CRITICAL_IN_CONFLICT,
     NOT_WORKED_OUT,
@@ -16,7 +18,7 @@ from gravida.clinical.review_tasks import (
 )
 from gravida.clinical.risk import ModelVersion
 from gravida.clinical.severity import SAME_DAY
-from gravida.clinical.task import NEVER, RETEST, CloseReason, Closure, Task
+from gravida.clinical.task import NEVER, RETEST, Closure, Task, none_closed
 from gravida.clinical.tasks import tasks_of
 from gravida.clinical.timeline import Timeline
 from gravida.platform.database import Database, insert_many, lock
@@ -41,6 +43,7 @@ _OF_RECORDS = PreparedQuery(
 )
 _UPDATE = PreparedChange(tasks.update().where(tasks.c.id == sa.bindparam("task_id")))
 _DELETE = PreparedChange(tasks.delete().where(tasks.c.id == sa.bindparam("task_id")))
+_closed_on = attrgetter("closed_on")
 _REOPENED = dict.fromkeys(("closed_on", "closed_reason", "remind_on"))
 _OWN_REVIEWS = frozenset((CRITICAL_IN_CONFLICT, NOT_WORKED_OUT))
 """Reviews that are never the same task as one of her own results on that day."""
@@ -54,26 +57,8 @@ class Rebuilt(NamedTuple):
     tasks: list[tuple[Task, Closure | None]]
 
 
-class _Stored(NamedTuple):
-    id: str
-    record_id: str
-    home_id: str
-    closed_on: int | None
-    closed_reason: CloseReason | None
-    worked_at: object
-    values: dict[str, Any]
-
-    def is_for(self, task: Task) -> bool:
-        """A review that waits for context is never the one for a grave value of that day."""
-        held = self.values
-        is_alike = (held["severity"] in SAME_DAY) == (task.severity in SAME_DAY)
-        is_alike = is_alike and held["grounds"].startswith(RETEST) == (RETEST in task.grounds)
-        if held["because"] in _OWN_REVIEWS or not _OWN_REVIEWS.isdisjoint(task.because):
-            is_alike = task.because == (held["because"],)
-        return held["kind"] == task.kind and is_alike and task.is_about(held["about"])
-
-    def has_grounds_of(self, task: Task) -> bool:
-        return set(task.grounds) <= set(self.values["grounds"].split(","))
+_Stored = Any
+"""A task's row: the columns `_HELD`, and then `_DERIVED`."""
 
 
 class TaskKeeper:
@@ -123,27 +108,28 @@ class TaskKeeper:
         new: list[tuple[Any, ...]] = []
         updates: list[dict[str, Any]] = []
         reopened, gone = [], []
-        rebuilt = [self._work_out(record, held.get(record.id, [])) for record in changed]
+        rebuilt = self._work_out_all(changed, held)
         for record, _, found in rebuilt:
             rows = held.get(record.id, [])
             for task, _ in found:
                 values = _values(task)
-                if (row := _match(rows, task)) is None:
+                if not rows or (row := _match(rows, task)) is None:
                     new.append((record.id, record.id, *values))
                     continue
                 rows.remove(row)
-                if (row.record_id, *row.values.values()) != (record.id, *values):
+                if row.record_id != record.id or row[len(_HELD) :] != values:
                     named = dict(zip(_DERIVED, values, strict=True))
                     updates.append({"task_id": row.id, "record_id": record.id, **named})
-                if row.worked_at and not row.has_grounds_of(task):
+                if row.worked_at and not _has_grounds_of(row, task):
                     reopened.append({"task_id": row.id, **_REOPENED})
             for row in rows:
                 if not row.worked_at:
                     gone.append({"task_id": row.id})
-                elif (row.record_id, row.values["starts_on"]) != (record.id, NEVER):
+                elif (row.record_id, row.starts_on) != (record.id, NEVER):
                     # Out of sight, it keeps people's work in case the task comes back.
-                    dormant = {**row.values, "record_id": record.id, "starts_on": NEVER}
-                    updates.append({"task_id": row.id, **dormant})
+                    named = dict(zip(_DERIVED, row[len(_HELD) :], strict=True))
+                    named["starts_on"] = NEVER
+                    updates.append({"task_id": row.id, "record_id": record.id, **named})
         for statement, parameters in ((_DELETE, gone), (_UPDATE, updates), (_UPDATE, reopened)):
             statement.run(connection, parameters)
         if new:
@@ -211,13 +197,26 @@ class TaskKeeper:
         guideline = self.keeper.guideline
         return " ".join(map(str, (RULES_VERSION, guideline.name, *guideline.practice)))
 
-    def _work_out(self, record: Record, rows: list[_Stored]) -> Rebuilt:
-        timeline, closed = self.keeper.timeline(record), partial(_closure, rows)
-        found = tasks_of(timeline, self._model(), closed) if record.filed else []
-        if held := [one for one in record.filed if one.conflict_id]:
-            sent = current_versions(held)
-            found += conflict_reviews(Timeline(sent, timeline.guideline, timeline.today))
-        return Rebuilt(record, timeline, [(task, closed(task)) for task in found])
+    def _work_out_all(
+        self, changed: Sequence[Record], held: dict[str, list[_Stored]]
+    ) -> list[Rebuilt]:
+        model, today = self._model(), self.keeper.clock.today()
+        timelines = [self.keeper.timeline(record, today) for record in changed]
+        each = zip(changed, timelines, offers_in_pregnancy(timelines, model), strict=True)
+        return [
+            _work_out(one, timeline, offers, held.get(one.id)) for one, timeline, offers in each
+        ]
+
+
+def _work_out(
+    record: Record, timeline: Timeline, offers: list[Offers], rows: list[_Stored] | None
+) -> Rebuilt:
+    closed = partial(_closure, rows) if rows and any(map(_closed_on, rows)) else none_closed
+    found = tasks_of(timeline, None, closed, offers) if record.filed else []
+    if held := [one for one in record.filed if one.conflict_id]:
+        sent = current_versions(held)
+        found += conflict_reviews(Timeline(sent, timeline.guideline, timeline.today))
+    return Rebuilt(record, timeline, [(task, closed(task)) for task in found])
 
 
 def _mark(database: Database, *built_under: str | None) -> None:
@@ -235,18 +234,31 @@ def _values(task: Task) -> tuple[Any, ...]:
     return (*plain, *lists, is_dated, severity, ",".join(grounds), task.rank)
 
 
+def _is_for(row: _Stored, task: Task) -> bool:
+    """A review that waits for context is never the one for a grave value of that day."""
+    if row.kind != task.kind or not task.is_about(row.about):
+        return False
+    if row.because in _OWN_REVIEWS or not _OWN_REVIEWS.isdisjoint(task.because):
+        return task.because == (row.because,)
+    is_as_grave = (row.severity in SAME_DAY) == (task.severity in SAME_DAY)
+    return is_as_grave and bool(row.grounds.startswith(RETEST) == (RETEST in task.grounds))
+
+
+def _has_grounds_of(row: _Stored, task: Task) -> bool:
+    return set(task.grounds) <= set(row.grounds.split(","))
+
+
 def _match(rows: list[_Stored], task: Task) -> _Stored | None:
     """The stored row that is this task. Of two after a merge, one that people have worked on."""
-    return min(
-        (row for row in rows if row.is_for(task)),
-        key=lambda row: (not row.worked_at, abs(row.values["about"] - task.about), row.id),
-        default=None,
-    )
+    found = [row for row in rows if _is_for(row, task)]
+    if len(found) > 1:
+        found.sort(key=lambda row: (not row.worked_at, abs(row.about - task.about), row.id))
+    return found[0] if found else None
 
 
 def _closure(rows: list[_Stored], task: Task) -> Closure | None:
-    row = _match(rows, task) if rows else None
-    if row and row.closed_on and row.closed_reason and row.has_grounds_of(task):
+    row = _match(rows, task)
+    if row and row.closed_on and row.closed_reason and _has_grounds_of(row, task):
         return Closure(row.closed_on, row.closed_reason)
     return None
 
@@ -257,8 +269,6 @@ def _stored(connection: sa.Connection, changed: Sequence[Record]) -> dict[str, l
     found: dict[str, list[_Stored]] = defaultdict(list)
     known = [record.id for record in changed if not record.is_new]
     for row in _OF_RECORDS.rows_for(connection, known):
-        values = dict(zip(_DERIVED, row[len(_HELD) :], strict=True))
-        stored = _Stored._make((*row[: len(_HELD)], values))
-        holder = stored.home_id if is_whole.get(stored.home_id) else stored.record_id
-        found[holder if is_whole[holder] else store.surviving_id(connection, holder)].append(stored)
+        holder = row.home_id if is_whole.get(row.home_id) else row.record_id
+        found[holder if is_whole[holder] else store.surviving_id(connection, holder)].append(row)
     return found
