@@ -415,6 +415,30 @@ def test_the_last_correction_stands(server):
         assert inputs(server, *order)["glucose_2h"] == 130
 
 
+GLUCOSE = observation("2345-7", 520)
+[CODING] = GLUCOSE["code"]["coding"]
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        GLUCOSE,
+        *({"resource": GLUCOSE | {"resourceType": kind}} for kind in (None, "observation")),
+        *(
+            {"resource": GLUCOSE | {"code": code}}
+            for code in (None, "2345-7", CODING, {"coding": CODING}, [{"coding": [CODING]}])
+        ),
+    ],
+)
+def test_a_result_with_no_readable_type_or_code_is_not_passed_over_in_silence(server, entry):
+    body = bundle(woman())
+    assert "results_unknown" not in str(logged(server, body)["notices"])
+    body["entry"].append(entry)
+    answer = logged(server, body)
+    assert "results_unknown" in [notice["code"] for notice in answer["notices"]]
+    assert answer["severity"] != "none"
+
+
 def test_a_page_that_was_not_sent_is_named(server):
     def codes(body):
         return [notice["code"] for notice in logged(server, body)["notices"]]

@@ -14,8 +14,7 @@ from gravida.clinical.answer import FINDING_LABELS, Answer, Severity, Test
 from gravida.clinical.fields import RESULTS
 from gravida.clinical.patient import Patient
 from gravida.clinical.severity import DIAGNOSES, grave_notices, is_grave, severity_rank
-from gravida.interop.cds_hooks.prefetch import RESULTS_UNKNOWN
-from gravida.interop.fhir.chart import RESULTS_PARTIAL
+from gravida.interop.fhir.chart import RESULTS_PARTIAL, RESULTS_UNKNOWN
 from gravida.interop.fhir.elements import LOINC, SNOMED, SYSTEM, Json
 from gravida.interop.markdown import as_markdown
 from gravida.records.task_list import TaskView

@@ -12,7 +12,7 @@ from gravida.clinical.diagnosis_codes import OwnCodes
 from gravida.interop.cds_hooks.wire import Call
 from gravida.interop.fhir import elements as e
 from gravida.interop.fhir.capability import MEDIA_TYPE
-from gravida.interop.fhir.chart import RESULTS_PARTIAL, Chart
+from gravida.interop.fhir.chart import RESULTS_PARTIAL, RESULTS_UNKNOWN, Chart
 from gravida.interop.fhir.elements import Json
 from gravida.platform.errors import GravidaError, Malformed
 from gravida.platform.outbound import Outbound, Unanswered
@@ -20,7 +20,6 @@ from gravida.platform.settings import Settings
 
 TOKEN = "{{context.patientId}}"
 MAX_PAGES = 20
-RESULTS_UNKNOWN = "results_unknown"
 
 logger = logging.getLogger("gravida")
 

@@ -123,7 +123,7 @@ async def cds_call(request: Request, caller: Ehr) -> Response:
         if gathered.bytes_fetched:
             gathered.record.identify(id)
         case = gathered.record.to_case(id, origin, services)
-        return case._replace(notices=gathered.notices())
+        return case._replace(notices=[*case.notices, *gathered.notices()])
 
     origin = Origin(caller, "cds-hooks")
     try:

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from gravida.assessments.cases import Case
 from gravida.assessments.entries import Origin
+from gravida.clinical.answer import Notice
 from gravida.clinical.diagnosis_codes import OwnCodes, without_repeated_ends
 from gravida.clinical.observation import (
     Condition,
@@ -32,6 +33,7 @@ MAX_RESOURCES = 100_000
 MAX_NESTING = 8
 MAX_IDENTIFIERS = 20
 RESULTS_PARTIAL = "results_partial"
+RESULTS_UNKNOWN = "results_unknown"
 READ = ("Observation", *READERS)
 
 _SEXES: dict[str | None, Literal["female", "male"]] = {
@@ -79,12 +81,13 @@ class Chart:
         self._own_codes = own_codes or {}
         self.entries: dict[str, list[Entry]] = {}
         """By type of resource."""
-        self._count = 0
+        self._count = self._untyped = 0
         self._pages: dict[str | None, set[str]] = {"self": set(), "next": set()}
 
     def add(self, resource: Json, url: str | None = None, depth: int = 0) -> None:
         kind = resource.get("resourceType")
-        if type(kind) is not str:
+        if type(kind) is not str or not kind[:1].isupper():
+            self._untyped += bool(resource)
             return
         self._count += 1
         if self._count > MAX_RESOURCES or depth > MAX_NESTING:
@@ -96,6 +99,7 @@ class Chart:
                     self._pages[relation].add(str(link.get("url")))
             entries = e.parts(resource, "entry")
             for entry in _present(entries) if resource.get("type") == "history" else entries:
+                self._untyped += "resourceType" in entry  # It is a resource in an entry's place.
                 self.add(e.part(entry, "resource"), e.text(entry, "fullUrl"), depth + 1)
             return
         self.entries.setdefault(kind, []).append(Entry(resource, url))
@@ -226,7 +230,18 @@ class Chart:
         submission = Submission(*self.read(id), at, origin.source, defaults)
         sender_id = owner_id or origin.caller.id
         patient_id = PatientId.of_fhir(id, sender_id) if id else None
-        return Case(Arrival(submission, patient_id, sender_id), as_of)
+        return Case(Arrival(submission, patient_id, sender_id), as_of, notices=self._notices())
+
+    def _notices(self) -> list[Notice]:
+        """What has no readable type or code may be any result, so must not pass in silence."""
+        uncoded = sum(not _has_code(one.resource) for one in self._hers("Observation"))
+        if not (count := self._untyped + uncoded):
+            return []
+        text = (
+            f"Results may be missing: {count:,} of the resources could not be read, for lack of "
+            "a valid resourceType or Observation.code."
+        )
+        return [{"code": RESULTS_UNKNOWN, "text": text}]
 
     def _hers(self, kind: str) -> Iterator[Entry]:
         hers: dict[str | None, bool] = {None: True}
@@ -247,6 +262,13 @@ class Chart:
                 if resource["resourceType"] == "ServiceRequest":
                     names = [url, e.text(resource, "id")]
                 yield from ((e.last_name(name).lstrip("#"), load) for name in names if name)
+
+
+def _has_code(observation: Json) -> bool:
+    concept = e.part(observation, "code")
+    return type(concept.get("coding")) is list or (
+        "coding" not in concept and ("text" in concept or "extension" in concept)
+    )
 
 
 def _present(history: list[Json]) -> Iterator[Json]:

@@ -122,7 +122,7 @@ async def fhir_assess(request: Request, caller: Client) -> Response:
         case = chart.to_case(id, origin, services_of(request), _as_of(options))
         if chart.lacks_a_page:
             text = "The Bundle has a next page that was not sent, so results may be missing."
-            case = case._replace(notices=[{"code": RESULTS_PARTIAL, "text": text}])
+            case = case._replace(notices=[*case.notices, {"code": RESULTS_PARTIAL, "text": text}])
         return case, origin, guideline, subject
 
     case, origin, guideline, subject = await with_body(request, read)

@@ -39,7 +39,7 @@ async def add_to_record(
         gathered.record.to_case, patient_id, origin, services, owner_id=ehr.id
     )
     entry = await services.get(AssessmentService).answer_chart(
-        case._replace(notices=gathered.notices()), origin
+        case._replace(notices=[*case.notices, *gathered.notices()]), origin
     )
     if record_id := entry.answer["record_id"]:
         return record_id
