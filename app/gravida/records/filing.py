@@ -276,8 +276,12 @@ class RecordBatch:
     ) -> Cause | None:
         if adds_second_number(ids, record.identifiers):
             return "second_number"
-        known = list({one.traits for one in record.accepted})
-        return contradiction(traits_of(submission), known) if known else None
+        if not record.filed:
+            return None
+        traits, last = traits_of(submission), record.filed[-1]
+        if traits == last.traits and not last.conflict_id:  # As for each order of a message.
+            return None
+        return contradiction(traits, list({one.traits for one in record.accepted}))
 
     def note_conflict(
         self,
