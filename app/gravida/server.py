@@ -111,8 +111,8 @@ def create_app(settings: Settings | None = None, clock: Clock | None = None) -> 
     for interface in (auth, fhir, cds_hooks, hl7, console):
         interface.install(app, services)
     _add_schemas(app)
-    direct = [route for route in predictions.router.routes if isinstance(route, APIRoute)]
-    return RequestLimits(app, services, direct)
+    direct = (*predictions.router.routes, *hl7.direct_router.routes)
+    return RequestLimits(app, services, [one for one in direct if isinstance(one, APIRoute)])
 
 
 def _core_services(settings: Settings, database: Database, clock: Clock | None) -> Services:

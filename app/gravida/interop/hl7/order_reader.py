@@ -188,9 +188,10 @@ class OrderReader:
     def follow(self, record: Record) -> None:
         """Read her latest orders again, as her record has changed. Those that wait come first."""
         state = _state_of(record)
-        unread = (one for one in record.filed if self._read_with.get(one.subject or "") != state)
-        tested = _latest_of_each_kind([one for one in unread if one.subject])[:MAX_READ_AGAIN]
-        if not tested:
+        unread = [
+            one for one in record.filed if one.subject and self._read_with.get(one.subject) != state
+        ]
+        if not unread or not (tested := _latest_of_each_kind(unread)[:MAX_READ_AGAIN]):
             return
         self.orders.load(one.subject for one in tested if one.subject)
         found = [(order, one) for one in tested if (order := self.orders.get(one.subject or ""))]

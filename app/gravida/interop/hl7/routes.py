@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, StringConstraints
 from starlette.concurrency import run_in_threadpool
 
 from gravida.assessments.withdrawal import Withdrawals
-from gravida.auth.roles import Admin, Client, Clinician, api_router
+from gravida.auth.roles import Admin, Clinician, api_router, as_client
 from gravida.interop.hl7 import (
     acks,
     archive,
@@ -36,11 +36,14 @@ from gravida.interop.hl7.senders import Sender
 from gravida.interop.hl7.wire import read_file
 from gravida.platform.bodies import Body, Name, Reason, read_upload
 from gravida.platform.paging import Page, PageQuery
-from gravida.platform.services import Config, Db, Services, services_of
+from gravida.platform.problems import validated
+from gravida.platform.services import Db, Services, services_of
 from gravida.records.keeper import RecordKeeper
 from gravida.records.stores import PatientDataStores
 
 router = api_router("HL7 v2")
+direct_router = api_router("HL7 v2")
+"""Its route reads its own key and query, and is called past FastAPI."""
 
 Paging = Annotated[PageQuery, Query()]
 HeaderField = Annotated[str, StringConstraints(max_length=200, pattern=r"^[^\x00-\x1f\x7f|]*$")]
@@ -53,6 +56,10 @@ _EXAMPLE = (
     "OBX|2|NM|14771-0^Fasting glucose^LN||5.3|mmol/L|||||F\n"
 )
 _HL7: dict[str, Any] = {MEDIA_TYPE: {"schema": {"type": "string"}, "example": _EXAMPLE}}
+
+
+class Options(BaseModel):
+    reply: Literal["ack", "oru"] = "ack"
 
 
 class NewSender(Body):
@@ -88,6 +95,7 @@ def install(app: FastAPI, services: Services) -> None:
     services.get(RecordKeeper).watchers.append(services.add(RecordFollower(services)))
     services.get(Withdrawals).watchers.append(partial(decisions.reject_withdrawn, services))
     intake = services.add(Intake(services))
+    app.include_router(direct_router)
     app.include_router(router)
     app.include_router(restore.router)
     services.get(PatientDataStores).extend(archive.STORES)
@@ -97,24 +105,30 @@ def install(app: FastAPI, services: Services) -> None:
         services.background.append(lambda: Listener(settings, intake.receive).running())
 
 
-@router.post(
+@direct_router.post(
     "/hl7",
     response_class=Response,
     responses={200: {"description": "An ACK, even one that rejects, or an ORU.", "content": _HL7}},
-    openapi_extra={"requestBody": {"required": True, "content": {"text/plain": _HL7[MEDIA_TYPE]}}},
+    openapi_extra={
+        "security": [{"key": []}],
+        "parameters": [
+            {"in": "query", "name": name, "schema": schema}
+            for name, schema in Options.model_json_schema()["properties"].items()
+        ],
+        "requestBody": {"required": True, "content": {"text/plain": _HL7[MEDIA_TYPE]}},
+    },
 )
-async def receive_hl7(
-    caller: Client, request: Request, settings: Config, reply: Literal["ack", "oru"] = "ack"
-) -> Response:
+async def receive_hl7(request: Request) -> Response:
     """An ORU, OUL or ADT, or a batch. With `reply=oru`, a reading comes back in place of its ACK.
 
     The body may also be sent as application/hl7-v2+er7, x-application/hl7-v2+er7 or
     application/hl7-v2.
     """
-    data, _ = await read_upload(request, settings.max_body_bytes)
+    caller, services = await as_client(request), services_of(request)
+    reply = validated(Options, dict(request.query_params)).reply
+    data, _ = await read_upload(request, services.settings.max_body_bytes)
     file = await run_in_threadpool(read_file, data) if len(data) > READ_BYTES else read_file(data)
-    intake = services_of(request).get(Intake)
-    receipts = await intake.receive(file.messages, caller, reply == "oru")
+    receipts = await services.get(Intake).receive(file.messages, caller, reply == "oru")
 
     def write() -> str:
         # A request always gets an answer, even where MSH-15 and MSH-16 ask for none.
