@@ -116,7 +116,7 @@ def parse_codes(field: Field, text: str) -> dict[str, Any]:
     return codes
 
 
-@dataclass
+@dataclass(frozen=True)
 class Reader:
     """How the cells of one column are read."""
 
@@ -132,6 +132,7 @@ class Reader:
     unit_in_doubt: bool = False
     order: Order | None = None
     today: date | None = None
+    """For dates of birth: a year of two digits is not after it."""
 
     def read(self, text: str) -> Any:
         """The value, None if there is none, or `Unusable`."""
@@ -192,9 +193,7 @@ class Reader:
         if text.casefold() in MISSING:
             return None
         try:
-            day = iso_date(
-                text, self.order, self.today if self.field.name == "birth_date" else None
-            )
+            day = iso_date(text, self.order, self.today)
         except AmbiguousDate:
             raise self._fault(
                 "could have the day or the month first", *self.order_cures()

@@ -1,7 +1,8 @@
 """A column of a table, and how it is to be read."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import Any
 
 import polars as pl
@@ -11,6 +12,7 @@ from gravida.tabular.headers import Heading, recognise
 from gravida.tabular.report import ColumnReport
 
 SAMPLE = 1000
+_REMEMBERED_TEXTS = 20_000
 # A number that can only have this decimal mark: 5.1 and 0.125, but not 1.234.
 _DECIMAL = r"^[^\w.,]*(\d*{0}(\d\d?|\d{{4,}})|(0|\d{{4,}}|\d+[., ]\d{{3}}){0}\d{{3}})([^\d.,]|$)"
 
@@ -31,6 +33,7 @@ class Column:
     """It is not read, though it may bear on the answer."""
     unread_result: Reader | None = None
     """For a missed column of results: how to tell whether one of them is grave."""
+    _memory: tuple[Reader, Callable[[str], Any]] | None = field(default=None, init=False)
 
     @property
     def name(self) -> str | None:
@@ -45,6 +48,14 @@ class Column:
     def heading(self) -> Heading | None:
         """What its header says, whatever the user has said."""
         return recognise(self.written)
+
+    @property
+    def read(self) -> Callable[[str], Any]:
+        """Its reader's `read`, which remembers texts until the column gets another reader."""
+        assert self.reader
+        if not self._memory or self._memory[0] is not self.reader:
+            self._memory = self.reader, lru_cache(_REMEMBERED_TEXTS)(self.reader.read)
+        return self._memory[1]
 
     def rewrite(self, texts: pl.Series) -> None:
         self.texts = texts
@@ -70,9 +81,7 @@ class Column:
 
     def values(self) -> list[Any]:
         """The sample as it would be read."""
-        assert self.reader
-        read = {text: self.reader.read(text) for text in set(self.sample)}
-        return [value for value in map(read.get, self.sample) if value is not None]
+        return [value for value in map(self.read, self.sample) if value is not None]
 
     @cached_property
     def marks(self) -> str:

@@ -289,14 +289,14 @@ def _apply_units(plan: Plan, mapping: Mapping) -> None:
         for column in columns:
             assert column.reader
             if target.kind in ("flag", "choice"):
-                column.reader.codes = parse_codes(target, text)
+                column.reader = replace(column.reader, codes=parse_codes(target, text))
             elif target.kind == "date":
-                column.reader.order = order_named(text)
+                column.reader = replace(column.reader, order=order_named(text))
                 if not column.reader.order:
                     cause = "Dates have an order in place of a unit."
                     raise Invalid(cause, *column.reader.order_cures(), field="unit")
             elif column.name == name or not column.reader.unit:
-                column.reader.unit = target.unit(text)
+                column.reader = replace(column.reader, unit=target.unit(text))
 
 
 def _check_constants(plan: Plan) -> None:

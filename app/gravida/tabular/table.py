@@ -1,10 +1,9 @@
 """A planned table, read in batches into what `parse_patient` takes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -27,7 +26,6 @@ _DERIVED = {
     "age": ("birth_date",),
     "gestational_weeks": ("due_date",),
 }
-_REMEMBERED_TEXTS = 20_000
 
 
 class CellError(NamedTuple):
@@ -81,9 +79,9 @@ class Table:
         settle_columns(self.plan)
         settle_values(self.plan, typed=self.sheet.format == "jsonl")
         unread_pregnancy(self.plan)
-        for column in self.plan.read():
+        for column in self.plan.reading("birth_date"):
             assert column.reader
-            column.reader.today = today
+            column.reader = replace(column.reader, today=today)
         self.required = mapping.require
         self._check_coverage()
         self._dropped: dict[str, list[int]] = defaultdict(list)
@@ -144,17 +142,13 @@ class Table:
             cell.patient_id = given.get("patient_id")
             self._unusable.append(cell)
 
-    @cached_property
-    def _reads(self) -> list[Callable[[str], Any]]:
-        readers = (column.reader for column in self.plan.columns if column.reader)
-        return [lru_cache(_REMEMBERED_TEXTS)(reader.read) for reader in readers]
-
     def batches(self, only: Sequence[int] | None = None) -> Iterator[RowChunk]:
         """Every row, or those at these places."""
         columns = [(column, column.reader) for column in self.plan.columns if column.reader]
         names = [reader.field.name for _, reader in columns]
         extras = [name for name in names if name.startswith(EXTRA)]
-        wanted, reads = range(len(self)) if only is None else only, self._reads
+        wanted = range(len(self)) if only is None else only
+        reads = [column.read for column, _ in columns]
         for start in range(0, len(wanted), BATCH_ROWS):
             places = wanted[start : start + BATCH_ROWS]
             at = pl.Series(places, dtype=pl.UInt32)

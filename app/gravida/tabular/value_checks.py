@@ -1,5 +1,6 @@
 """How a column's values are written. A doubt becomes a question or a warning, not a guess."""
 
+from dataclasses import replace
 from statistics import median
 
 import polars as pl
@@ -38,8 +39,8 @@ def settle_values(plan: Plan, typed: bool) -> None:
     in_file = [(c, c.reader) for c in plan.columns if c.reader and c.place is not None]
     for column, reader in in_file:
         if reader.field.kind in ("measurement", "count"):
-            _decimal_marks(plan, column, reader, typed)
-            _missing_code(plan, column, reader)
+            column.reader = _with_marks(plan, column, replace(reader, typed=typed))
+            _missing_code(plan, column, column.reader)
         if reader.field.kind == "date":
             _date_order(plan, column, reader)
         elif reader.field.kind != "text" and not (
@@ -52,12 +53,15 @@ def settle_values(plan: Plan, typed: bool) -> None:
     _dates_with_no_day(plan)
 
 
-def _decimal_marks(plan: Plan, column: Column, reader: Reader, typed: bool) -> None:
-    reader.marks, reader.typed = column.marks, typed
-    if column.distinct.str.contains(_THREE_DECIMALS).any():
-        reader.groups_with_points = column.distinct.str.contains(_GROUPED_WITH_POINTS).any()
-        seen = column.marks or "".join(c.marks for c in plan.columns if c.place is not None)
-        reader.marks = "".join(mark for mark in ".," if mark in seen)
+def _with_marks(plan: Plan, column: Column, reader: Reader) -> Reader:
+    if not column.distinct.str.contains(_THREE_DECIMALS).any():
+        return replace(reader, marks=column.marks)
+    seen = column.marks or "".join(c.marks for c in plan.columns if c.place is not None)
+    return replace(
+        reader,
+        marks="".join(mark for mark in ".," if mark in seen),
+        groups_with_points=column.distinct.str.contains(_GROUPED_WITH_POINTS).any(),
+    )
 
 
 def _missing_code(plan: Plan, column: Column, reader: Reader) -> None:
@@ -108,13 +112,13 @@ def _elsewhere(plan: Plan, column: Column, code: str) -> bool:
 
 def _date_order(plan: Plan, column: Column, reader: Reader) -> None:
     """By the column's own dates, or else by the table's others."""
-    reader.order = reader.order or dates.order_named(column.header)
-    if not reader.order and (example := dates.first_ambiguous(column.texts)):
+    order = reader.order or dates.order_named(column.header)
+    if not order and (example := dates.first_ambiguous(column.texts)):
         orders = dates.orders_shown(column.texts) or set().union(
             *(dates.orders_shown(pl.Series(one.sample, dtype=pl.String)) for one in plan.columns)
         )
         if len(orders) == 1:
-            [reader.order] = orders
+            [order] = orders
         else:
             cause = f"In {column.header!r}, {example[:30]} could have the day or the month first."
             if column.chosen or _is_needed(plan, reader.field.name):
@@ -123,6 +127,7 @@ def _date_order(plan: Plan, column: Column, reader: Reader) -> None:
                 column.leave("Its days cannot be told from its months, and it is not needed.")
                 plan.warn(f"{cause} The column was not read.", *reader.order_cures())
             return
+    column.reader = replace(reader, order=order)
     values = column.values()
     if values and not column.chosen and all(type(value) is Unusable for value in values):
         plan.leave(column, "It holds no whole dates.", reader.field.name)
@@ -156,9 +161,9 @@ def _unclear_codes(plan: Plan, column: Column) -> bool:
         return False
     counts: dict[str, int] = {}
     for text, count in column.texts.value_counts(sort=True).head(200).iter_rows():
-        if column.reader.read(text) is not None:
+        if column.read(text) is not None:
             counts[word(text)] = counts.get(word(text), 0) + count
-    odd = {label: n for label, n in counts.items() if type(column.reader.read(label)) is Unusable}
+    odd = {label: n for label, n in counts.items() if type(column.read(label)) is Unusable}
     total = sum(counts.values())
     numbered = "0" not in counts and "2" in odd and all(map(str.isdigit, counts))
     if field.kind == "choice":
@@ -192,7 +197,7 @@ def _codes_cure(column: Column, labels: list[str]) -> Cure:
     field = column.reader.field
     first, second = (field.choices or ("yes", "no"))[:2]
     written = {word(text): text.strip()[:30] for text in column.sample}
-    values = {written.get(label, label): column.reader.read(label) for label in sorted(labels)}
+    values = {written.get(label, label): column.read(label) for label in sorted(labels)}
     firsts = [label for label, value in values.items() if value in (True, first)]
     unknown = [label for label, value in values.items() if type(value) is Unusable]
     if field.name == "outcome":  # A kind of diabetes, such as GDM-A2, is still diabetes.
@@ -214,7 +219,7 @@ def _unclear_unit(plan: Plan, column: Column) -> bool:
     odd = [number for number in numbers if reader.needs_unit(number)]
     if len(odd) <= len(numbers) / 2:
         return False
-    reader.unit_in_doubt = True
+    column.reader = replace(reader, unit_in_doubt=True)
     column.note = "Its unit is not stated."
     (plan.ask if plan.training else plan.warn)(
         f"{column.header!r} has no unit, and values such as {odd[0]:g} are not "
