@@ -4,7 +4,18 @@ import pytest
 import sqlalchemy as sa
 
 from gravida.assessments.tables import outcomes
-from tests.records.support import NORMAL, RAISED, ago, mmol, number, record_of, send
+from tests.records.support import (
+    NORMAL,
+    RAISED,
+    ago,
+    assess_chart,
+    chart,
+    mmol,
+    number,
+    observation,
+    record_of,
+    send,
+)
 
 ONLY_IADPSG = {"ogtt_load": 75, **mmol(fasting_glucose=5.3, glucose_1h=8.0, glucose_2h=6.5)}
 ONLY_NICE = {"ogtt_load": 75, **mmol(fasting_glucose=4.6, glucose_1h=8.0, glucose_2h=8.0)}
@@ -72,6 +83,22 @@ def test_a_booking_that_arrives_after_the_result_is_labelled_each_time(hospital,
     first, again = book(ehr, id), book(ehr, id)
     assert (outcome(ehr, first), outcome(ehr, again)) == (True, True)
     assert counted(hospital, first, again) == [True, False]
+
+
+def test_a_first_chart_labels_an_answer_about_a_day_before_its_result(ehr):
+    seen = [
+        observation(number(), "49051-6", 10, "wk", 112),
+        observation(number(), "39156-5", 29, "kg/m2", 112),
+        observation(number(), "14771-0", 7.5, "mmol/L", 0),
+    ]
+    booking = assess_chart(ehr, chart(number(), *seen), **{"as-of": ago(112)})
+    assert outcome(ehr, booking) is True
+
+
+def test_a_first_batch_labels_her_booking_by_a_later_row_of_the_same_day(ehr):
+    her = {"patient_id": number(), "age": 31, "bmi": 29, "gestational_weeks": 26}
+    booking, _ = ehr.post("/predict/batch", json=[her, her | RAISED]).json()["results"]
+    assert outcome(ehr, booking) is True
 
 
 def test_a_withdrawal_relabels(hospital, ehr):

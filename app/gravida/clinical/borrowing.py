@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from datetime import date, datetime
-from itertools import islice
+from itertools import chain, islice
 from math import inf
 from operator import attrgetter
 from typing import Any
@@ -75,9 +75,7 @@ class Borrowing:
 
     def offered(self, fields: Collection[str] | None = None) -> list[Candidate]:
         """The request's own values, and those of these fields, or of any, that could bear on it."""
-        offered: list[Candidate] = []
-        for rows in self._own.values():
-            offered += rows
+        offered = list(chain.from_iterable(self._own.values()))
         for field, rows in self._timeline.rows.items():
             if field in PREGNANCY_FIELDS or (fields and field not in fields):
                 continue
@@ -176,11 +174,10 @@ class Borrowing:
         """`progress` has its other members."""
         timeline, pregnancy, used = self._timeline, self._pregnancy, log.used
         results, old = [], []
-        for name in RESULTS:
-            if name in used:
-                results.append(used[name])
-                if self._is_old(used[name]):
-                    old.append(name)
+        for name in filter(used.__contains__, RESULTS):
+            results.append(used[name])
+            if self._is_old(used[name]):
+                old.append(name)
         steroids = "corticosteroids" in used and timeline.stated("corticosteroids", self._day)
         fasting = used.get("fasting_glucose")
         dating = fasting and pregnancy and pregnancy.dating_on(fasting.day)

@@ -104,8 +104,9 @@ class Diagnoses:
 
     def had_diabetes_range(self, day: int) -> bool:
         """Whether it was found in a pregnancy that was over on that day."""
-        found = self.before(day)
-        return bool(found) and any(one.kind == "diabetes_range" for one in found)
+        if not self.days_raised:
+            return False
+        return any(one.kind == "diabetes_range" for one in self.before(day))
 
     def prior_gdm(self, day: int) -> Diagnosed | None:
         """Gestational diabetes in a pregnancy that was over on that day."""

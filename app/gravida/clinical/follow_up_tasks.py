@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from itertools import filterfalse, pairwise
 
 from gravida.clinical import pathway
-from gravida.clinical.offers import as_on, last_news, offer
+from gravida.clinical.offers import as_on, deciding_fields, last_news, offer
 from gravida.clinical.pathway import (
     DIABETES_RANGE_IN_PREGNANCY,
-    deciding_fields,
 )
 from gravida.clinical.pathway_rules import PATHWAYS, PREDIABETES_RETEST, YEAR
 from gravida.clinical.pregnancy import Pregnancy

@@ -7,12 +7,13 @@ from typing import NamedTuple, cast
 
 from gravida.clinical import pathway
 from gravida.clinical.answer import Test
+from gravida.clinical.fields import FIELDS
 from gravida.clinical.guidelines import Guideline
-from gravida.clinical.pathway import Facts, Step
-from gravida.clinical.pathway_rules import Window
+from gravida.clinical.pathway import Facts, Step, StepKind
+from gravida.clinical.pathway_rules import PATHWAYS, Window
 from gravida.clinical.patient import Patient, parse_patient
 from gravida.clinical.selection import select
-from gravida.clinical.situation import situation_of
+from gravida.clinical.situation import SITUATION_FIELDS, situation_of
 from gravida.clinical.task import Task, TaskKind
 from gravida.clinical.timeline import Timeline
 from gravida.clinical.verdict import judge
@@ -68,6 +69,23 @@ def offer(
     )
     kind = cast(TaskKind, step.kind)
     return Offer(kind, step.window, test, late_test, step.because, step.unanswered)
+
+
+@cache
+def deciding_fields(guideline: Guideline, *kinds: StepKind) -> frozenset[str]:
+    """The fields that can change which steps of these kinds are set for her on a known day."""
+    rules, fields = PATHWAYS[guideline.name], set(_SURGERY)
+    usual = rules.gdm[0]
+    if "early_test" in kinds:
+        for one in (one for rule in rules.early for group in rule.criteria for one in group):
+            fields |= SITUATION_FIELDS if one.threshold else {one.field}
+    if "gdm_test" in kinds and usual.criteria:
+        fields |= FIELDS.keys()  # A model may be asked, and it can take any.
+    if "periodic_test" in kinds or (
+        "gdm_test" in kinds and usual.test_under(guideline.practice) == "challenge_50"
+    ):
+        fields |= SITUATION_FIELDS
+    return frozenset(fields)
 
 
 def as_on(timeline: Timeline, day: int, fields: frozenset[str] | None) -> tuple[Patient, Facts]:

@@ -37,12 +37,11 @@ def sound_draws(log: SelectionLog, rows: dict[str, list[Candidate]]) -> list[Can
         list(filter(log.check, rows.pop("ogtt_load")[:MAX_DRAWS])) if "ogtt_load" in rows else ()
     )
     draws: list[Candidate] = []
-    for field in _DRAWN:
-        if field in rows:
-            found = rows.pop(field)
-            draws += filter(log.check, found[:MAX_DRAWS])
-            if len(found) > MAX_DRAWS:
-                log.drop(found[MAX_DRAWS:], "superseded", "there is a later one")
+    for field in filter(rows.__contains__, _DRAWN):
+        found = rows.pop(field)
+        draws += filter(log.check, found[:MAX_DRAWS])
+        if len(found) > MAX_DRAWS:
+            log.drop(found[MAX_DRAWS:], "superseded", "there is a later one")
     for stated in loads:
         _give_load(log, stated, draws)
     for row in draws:

@@ -12,12 +12,11 @@ from typing import Literal, NamedTuple
 from gravida.clinical import pathway_rules as rules
 from gravida.clinical.answer import Band, Test
 from gravida.clinical.dates import PRESUMED_OVER_WEEK, TERM
-from gravida.clinical.fields import FIELDS
 from gravida.clinical.guidelines import TESTING_WEEK, Guideline
 from gravida.clinical.pathway_rules import PATHWAYS, WEEK, Criteria, Factor, Pathway, Rule, Window
 from gravida.clinical.patient import Patient
 from gravida.clinical.severity import DIAGNOSES
-from gravida.clinical.situation import SITUATION_FIELDS, Situation, situation_of
+from gravida.clinical.situation import Situation, situation_of
 from gravida.clinical.verdict import Verdict, judge
 
 StepKind = Literal["early_test", "gdm_test", "postpartum_test", "periodic_test", "other_test"]
@@ -136,24 +135,30 @@ def _day_of(patient: Patient) -> int | None:
 
 def _rounded(days: int, pathway: Pathway) -> int:
     turns = _turning_days(pathway)
-    return turns[bisect_right(turns, max(days, 0)) - 1]
+    return turns[bisect_right(turns, days, 1) - 1]
 
 
 def facts_of(patient: Patient, verdict: Verdict, band: Band | None) -> Facts:
-    situation, get, history = verdict.situation, patient.values.get, patient.history
+    situation, values, history = verdict.situation, patient.values, patient.history
+    get = values.get
     pathway = PATHWAYS[situation.guideline.name]
     day = _day_of(patient)
     day = None if day is None else _rounded(day, pathway)
     done = _done(history.early_test_done, history.gdm_test_done, history.postpartum_test_done)
     if situation.pregnant:
-        factors = frozenset([one for one in _factors(pathway) if get(one.field, 0) >= one.least])
-        answered = rules.NEEDS_A_BIRTH if get("parity") == 0 else ()
-        asked = _deciding_factors(pathway)
-        unanswered = [one.field for one in asked if get(one.field) is None and one not in answered]
+        factors = [
+            one
+            for one in _factors(pathway)
+            if one.field in values and values[one.field] >= one.least
+        ]
+        unanswered = []
+        for one in _deciding_factors(pathway):
+            if one.field not in values and not (one in rules.NEEDS_A_BIRTH and get("parity") == 0):
+                unanswered.append(one.field)
         return Facts(
             verdict,
             day,
-            factors,
+            frozenset(factors),
             tuple(unanswered),
             higher_risk=band == "higher",
             done=done,
@@ -330,39 +335,17 @@ def _step(kind: StepKind, rule: Rule, because: tuple[str, ...], facts: Facts) ->
         window = window._replace(words=rules.NOW.words) if kind == "early_test" else window
     else:
         status = "upcoming" if day < window.opens else "due" if day <= window.closes else "overdue"
-    test = _at_site(rule, facts.verdict.situation.guideline)
+    test = rule.test_under(facts.verdict.situation.guideline.practice)
     if rule.late_test and (day is None or status == "overdue"):
         test = rule.late_test
     alternative = rule.late_alternative if status == "overdue" else None
     return Step(kind, test, because, _ANCHORS[kind], window, status, (), alternative)
 
 
-def _at_site(rule: Rule, guideline: Guideline) -> Test:
-    screening = guideline.practice.screening
-    return rule.site_tests.get(screening, rule.test) if screening else rule.test
-
-
 def tests_everyone(guideline: Guideline) -> bool:
     """Whether every pregnant woman has the test at 24 to 28 weeks, whatever her risk."""
     is_for_all = any(not rule.criteria for rule in PATHWAYS[guideline.name].gdm)
     return is_for_all or guideline.practice.universal_screening
-
-
-@cache
-def deciding_fields(guideline: Guideline, *kinds: StepKind) -> frozenset[str]:
-    """The fields that can change which steps of these kinds are set for her on a known day."""
-    pathway, fields = PATHWAYS[guideline.name], {"bariatric_surgery"}
-    usual = pathway.gdm[0]
-    if "early_test" in kinds:
-        for one in (one for rule in pathway.early for group in rule.criteria for one in group):
-            fields |= SITUATION_FIELDS if one.threshold else {one.field}
-    if "gdm_test" in kinds and usual.criteria:
-        fields |= FIELDS.keys()  # A model may be asked, and it can take any.
-    if "periodic_test" in kinds or (
-        "gdm_test" in kinds and _at_site(usual, guideline) == "challenge_50"
-    ):
-        fields |= SITUATION_FIELDS
-    return frozenset(fields)
 
 
 def retests_for_glycosuria(guideline: Guideline) -> bool:

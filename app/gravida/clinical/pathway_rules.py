@@ -5,7 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from gravida.clinical.answer import Test
-from gravida.clinical.guidelines import EARLY_OGTT_HBA1C, PREGNANCY_FLAG, TESTING_WEEK, Threshold
+from gravida.clinical.guidelines import (
+    EARLY_OGTT_HBA1C,
+    PREGNANCY_FLAG,
+    TESTING_WEEK,
+    Practice,
+    Threshold,
+)
 
 WEEK = 7
 MONTH = 30
@@ -93,6 +99,11 @@ class Rule:
     """What will do as well as `test` once the window has closed."""
     site_tests: Mapping[Literal["one-step", "two-step"], Test] = field(default_factory=dict)
     """What replaces `test` at a site that screens in this way."""
+
+    def test_under(self, practice: Practice) -> Test:
+        return (
+            self.site_tests.get(practice.screening, self.test) if practice.screening else self.test
+        )
 
 
 @dataclass(frozen=True, eq=False)

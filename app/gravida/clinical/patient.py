@@ -88,7 +88,7 @@ def parse_patient(
         kind = type(value)
         if kind is float or kind is int:
             low, high = PLAIN_RANGES.get(name, _NO_RANGE)
-            if low <= value <= high:
+            if low <= value <= high or (name, value) in _WHOLE_NUMBERS:
                 values[name] = value
                 continue
         elif kind is bool and name in _FLAGS:
@@ -263,6 +263,12 @@ PLAIN_RANGES = {
     if field.kind == "measurement" and units.GRAM not in field.units
 }
 _NO_RANGE = (1.0, 0.0)
+_WHOLE_NUMBERS = {("ogtt_load", load) for load in LOADS} | {
+    (name, count)
+    for name, field in FIELDS.items()
+    if field.kind == "count"
+    for count in range(int(field.low), int(field.high) + 1)
+}
 _NUMBERS = (float, int)
 _UNIT_NAMES = {unit.name for field in FIELDS.values() for unit in field.units}
 _FLAGS = {name for name, field in FIELDS.items() if field.kind == "flag"}

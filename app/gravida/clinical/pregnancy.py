@@ -32,6 +32,7 @@ from gravida.clinical.pregnancy_signs import (
     stated_signs,
 )
 from gravida.clinical.selection_log import YEAR
+from gravida.clinical.task import NEVER
 
 NOT_PREGNANT_DAYS = 90
 """How long "not pregnant" is believed."""
@@ -162,6 +163,13 @@ class Pregnancies:
             if one.first <= day and one.over_on <= day:
                 return one
         return None
+
+    def next_begins(self, pregnancy: Pregnancy) -> int:
+        """The first day of the one after it, if there is one."""
+        for one in self.all:
+            if one.first > pregnancy.last:
+                return one.first
+        return NEVER
 
     def surely_ended(self, day: int) -> Pregnancy | None:
         """The last one, if the weeks since its end can be counted on that day."""

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from gravida.clinical import pathway
 from gravida.clinical.answer import Test
-from gravida.clinical.offers import Offer, as_on, last_news, offer
-from gravida.clinical.pathway import LAPSES, Facts, StepKind, deciding_fields
+from gravida.clinical.offers import Offer, as_on, deciding_fields, last_news, offer
+from gravida.clinical.pathway import LAPSES, Facts, StepKind
 from gravida.clinical.pathway_rules import WEEK
 from gravida.clinical.pregnancy import Pregnancy
 from gravida.clinical.progress import finishing_test, glycosuria_retest

@@ -26,8 +26,7 @@ def finishing_test(timeline: Timeline, kind: StepKind, pregnancy: Pregnancy) -> 
 
 def _first_finishing(timeline: Timeline, kind: StepKind, pregnancy: Pregnancy) -> DatedTest | None:
     if kind == "postpartum_test":
-        later = (one.first for one in timeline.pregnancies.all if one.first > pregnancy.last)
-        until = next(later, date.max.toordinal())
+        until = timeline.pregnancies.next_begins(pregnancy)
         days = [d for d in timeline.days_with(*DIABETES_TESTS) if pregnancy.last < d < until]
     elif kind == "gdm_test":
         # A lone result finishes this step only by a diagnosis.

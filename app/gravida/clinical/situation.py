@@ -72,7 +72,7 @@ def sorted_thresholds(
     return [threshold.limit(unit) for threshold in thresholds], steps
 
 
-_DEFAULT_UNITS = [(field, FIELDS[field].units[0]) for field in RESULTS]
+_DEFAULT_UNITS = {field: FIELDS[field].units[0] for field in RESULTS}
 
 
 def _banded(
@@ -87,11 +87,9 @@ def _banded(
 def situation_of(patient: Patient, guideline: Guideline) -> Situation:
     values, history = patient.values, patient.history
     get = values.get
-    results = [
-        _banded(patient, name, name, unit, guideline)
-        for name, unit in _DEFAULT_UNITS
-        if name in values
-    ]
+    results = []
+    for name in filter(values.__contains__, RESULTS):
+        results.append(_banded(patient, name, name, _DEFAULT_UNITS[name], guideline))
     untimed: tuple[BandedResult, ...] = ()
     if "glucose" in values:
         untimed = tuple(_banded(patient, "glucose", name, MG_DL, guideline) for name in GLUCOSE)

@@ -52,7 +52,9 @@ def tasks_of(
     for task in found:
         if (closure := closed(task)) and closure.reason == "died":
             died = min(died, closure.day)
-    found = [task.lapsing(died) for task in found if task.starts_on <= min(task.lapses_on, died)]
+    if died < NEVER:
+        found = [task.lapsing(died) for task in found]
+    found = [task for task in found if task.starts_on <= task.lapses_on]
     return sorted(found, key=_due_and_rank) if len(found) > 1 else found
 
 

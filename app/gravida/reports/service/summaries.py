@@ -1,9 +1,10 @@
 """Keeping each pregnancy's row for the service report in step with her record and her tasks."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
 from itertools import chain, repeat
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -16,6 +17,7 @@ from gravida.clinical.task import NEVER, Closure, Task, TaskKind
 from gravida.clinical.timeline import Timeline
 from gravida.platform.database import insert_many
 from gravida.platform.prepared import KEYS, PreparedChange, PreparedQuery
+from gravida.records.identity import PatientId
 from gravida.records.record import Record
 from gravida.records.task_keeper import Rebuilt
 from gravida.reports.service.measures import AGE_BANDS, STEPS, WAITS
@@ -28,6 +30,7 @@ _RECORD = _COLUMNS.index("record_id")
 _OF_RECORDS = PreparedQuery(sa.select(summaries).where(summaries.c.record_id.in_(KEYS)))
 _DELETE = PreparedChange(summaries.delete().where(summaries.c.record_id == sa.bindparam("id")))
 _AGES = list(AGE_BANDS)
+_privacy_and_system: Callable[[PatientId], tuple[bool, str]] = attrgetter("is_private", "system")
 
 Worked = tuple[Task, Closure | None]
 
@@ -40,6 +43,7 @@ class Step(NamedTuple):
 
 
 _NOT_HERS = Step()
+_DONE = Step(done=True)
 
 
 class Summaries:
@@ -94,13 +98,12 @@ def _due_date(pregnancy: Pregnancy) -> date:
 
 def _system(record: Record) -> str:
     """The site's own if she has such a number, and a sender's own only if she has no other."""
-    return min((id.is_private, id.system) for id in record.identifiers)[1]
+    return min(map(_privacy_and_system, record.identifiers))[1]
 
 
 def _tasks_of(of: Rebuilt, pregnancy: Pregnancy) -> dict[TaskKind, list[Worked]]:
     """Those of the pregnancy, and the regular tests from its end until the next begins."""
-    later = (one.first for one in of.timeline.pregnancies.all if one.first > pregnancy.last)
-    until = next(later, NEVER)
+    until = of.timeline.pregnancies.next_begins(pregnancy)
     found: dict[TaskKind, list[Worked]] = {}
     for task, closure in of.tasks:
         if (
@@ -118,29 +121,31 @@ def _measure(
     label: Label | None,
     worked: dict[TaskKind, list[Worked]],
 ) -> tuple[dict[str, Step], dict[str, int]]:
-    first = {kind: found[0] for kind, found in worked.items()}
-    steps: dict[str, Step] = {
-        kind: _step(*first[kind]) for kind in ("early_test", "postpartum_test") if kind in first
-    }
+    main = worked["gdm_test"][0] if "gdm_test" in worked else None
+    steps = _testing(timeline, pregnancy, label, main) if pregnancy.signs else {}
     waits = {}
-    if pregnancy.signs:
-        steps |= _testing(timeline, pregnancy, label, first.get("gdm_test"))
-    if regular := [_step(*one) for one in worked.get("periodic_test", ())]:
-        last_done = max((place for place, one in enumerate(regular) if one.done), default=-1)
-        missed_from = min((one.missed_from for one in regular[last_done + 1 :]), default=NEVER)
-        steps["periodic_test"] = Step(last_done >= 0, missed_from)
-    for task, closure in first.values():
-        done_on = _done_on(task, closure)
-        if task.kind == "referral":
+    for kind, found in worked.items():
+        task, closure = found[0]
+        if kind in ("early_test", "postpartum_test"):
+            steps[kind] = _step(task, closure)
+        elif kind == "periodic_test":
+            steps[kind] = _up_to_date([_step(*one) for one in found])
+        if kind == "referral":
             step, wait, since = "referred", "days_to_referral", task.about
         elif task.because == ("challenge_glucose",):
             step, wait, since = "ogtt_after_screen", "days_to_ogtt", task.due_from
         else:
             continue
         steps[step] = _step(task, closure)
-        if done_on is not None:
+        if (done_on := _done_on(task, closure)) is not None:
             waits[wait] = max(done_on - since, 0)
     return steps, waits
+
+
+def _up_to_date(regular: list[Step]) -> Step:
+    last_done = max((place for place, one in enumerate(regular) if one.done), default=-1)
+    missed_from = min((one.missed_from for one in regular[last_done + 1 :]), default=NEVER)
+    return Step(last_done >= 0, missed_from)
 
 
 def _testing(
@@ -154,10 +159,10 @@ def _testing(
         or (closure and closure.ends_follow_up)
         or timeline.diagnoses.reported_diabetes(closes)
     )
-    missed = Step() if is_excused else Step(missed_from=closes + 1)
-    steps = {"tested": Step(done=True) if label else missed}
+    missed = _NOT_HERS if is_excused else Step(False, closes + 1)
+    steps = {"tested": _DONE if label else missed}
     if dating and task and (task.because or task.unanswered):
-        steps["tested_by_28_weeks"] = Step(done=True) if label and label.day <= closes else missed
+        steps["tested_by_28_weeks"] = _DONE if label and label.day <= closes else missed
     return steps
 
 
@@ -168,8 +173,8 @@ def _done_on(task: Task, closure: Closure | None) -> int | None:
 def _step(task: Task, closure: Closure | None) -> Step:
     """A task that stopped applying before its window closed was not missed."""
     if _done_on(task, closure):
-        return Step(done=True)
+        return _DONE
     missed_from = max(min(task.due_by + 1, NEVER), task.starts_on)
     if task.lapses_on < missed_from or (closure and closure.ends_follow_up):
-        return Step()
-    return Step(missed_from=missed_from)
+        return _NOT_HERS
+    return Step(False, missed_from)
