@@ -95,9 +95,10 @@ def test_a_first_chart_labels_an_answer_about_a_day_before_its_result(ehr):
     assert outcome(ehr, booking) is True
 
 
-def test_a_first_batch_labels_her_booking_by_a_later_row_of_the_same_day(ehr):
-    her = {"patient_id": number(), "age": 31, "bmi": 29, "gestational_weeks": 26}
-    booking, _ = ehr.post("/predict/batch", json=[her, her | RAISED]).json()["results"]
+def test_a_first_batch_labels_her_booking_by_a_later_row(ehr):
+    her = {"patient_id": number(), "age": 31, "bmi": 29}
+    rows = [her | {"gestational_weeks": 10, "observed_at": ago(112)}, her | RAISED]
+    booking, _ = ehr.post("/predict/batch", json=rows).json()["results"]
     assert outcome(ehr, booking) is True
 
 
