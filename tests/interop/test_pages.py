@@ -21,18 +21,16 @@ def by_value(mapping):
 
 
 def inputs():
-    rows = [
-        [
-            f"`{code.field}`" + ("" if code.laboratory else ", capillary or meter"),
-            f"{code.load} g" if code.load else "",
-            code.unit.name if code.unit else "",
-            ", ".join(codes),
-        ]
-        for code, codes in by_value(loinc.LOINC)
-    ]
-    rows += [["An order", f"{load} g", "", code] for code, load in loinc.ORDER_LOADS.items()]
-    rows.append(["Named, but not used", "", "", ", ".join(loinc.UNUSED_GLUCOSE)])
-    return table(["Gives", "Load", "Expected unit", "LOINC"], rows)
+    kinds = {}
+    for code, codes in by_value(loinc.LOINC):
+        kind = f"`{code.field}`" + ("" if code.laboratory else ", capillary or meter")
+        kind += f", {code.load} g" if code.load else ""
+        unit = f" ({code.unit.name})" if code.unit else ""
+        kinds.setdefault(kind, []).append(", ".join(codes) + unit)
+    rows = [[kind, "; ".join(groups)] for kind, groups in kinds.items()]
+    rows += [[f"An order for {load} g", code] for code, load in loinc.ORDER_LOADS.items()]
+    rows.append(["Named, but not used", ", ".join(loinc.UNUSED_GLUCOSE)])
+    return table(["Gives", "LOINC (expected unit)"], rows)
 
 
 def look_alikes():

@@ -58,11 +58,9 @@ def test_every_name_and_alias_means_its_field():
 def test_the_docs_list_every_field():
     lines = []
     for field in COLUMN_FIELDS.values():
-        units = ", ".join(unit.name for unit in field.units) or ", ".join(field.choices)
-        units = units or {"flag": "yes, no", "text": "text", "date": "a date"}.get(
-            field.kind, "none"
-        )
-        lines.append(f"| `{field.name}` | {units} | {', '.join((field.label, *field.aliases))} |")
+        names = (field.label.casefold(), *field.aliases)
+        others = [name for name in names if name != field.name.replace("_", " ")]
+        lines.append(f"| `{field.name}` | {', '.join(others)} |")
     page = (Path(__file__).parents[2] / "docs" / "tables.md").read_text(encoding="utf-8")
     expected = "\n".join(lines)
     assert f"|\n{expected}\n\n" in page, f"docs/tables.md should hold:\n{expected}"
