@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from gravida.auth import audit
+from gravida.auth.tables import audit_events
 from gravida.clinical.task import NEVER
 from gravida.platform.database import Database, lock
 from gravida.platform.errors import Conflict
@@ -20,6 +21,8 @@ from gravida.records.record import Record
 from gravida.records.stores import BATCH, Erasing, Parts, PatientDataStore, delete_batch
 from gravida.records.tables import LOCK, conflicts, identifiers, records, submissions
 from gravida.records.task_tables import task_events, tasks
+
+ERASED = "patient.erased"
 
 
 class Erased(BaseModel):
@@ -66,6 +69,11 @@ def erase_patient(
     return Erased(erased=erased)
 
 
+def erasures_so_far(connection: sa.Connection) -> int:
+    erasures = sa.select(sa.func.count()).where(audit_events.c.action == ERASED)
+    return connection.execute(erasures).scalar_one()
+
+
 def _record(
     connection: sa.Connection,
     actor: audit.Actor,
@@ -79,7 +87,7 @@ def _record(
     births = {filed.traits.born for one in hers for filed in one.filed}
     names += [text for born in births if born for text in _ways_to_write(born)]
     reason = without_identifiers(reason, names)
-    audit.record(connection, actor, "patient.erased", "one patient", reason=reason, **erased)
+    audit.record(connection, actor, ERASED, "one patient", reason=reason, **erased)
 
 
 def _ways_to_write(born: date) -> Iterator[str]:

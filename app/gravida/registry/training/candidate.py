@@ -14,6 +14,7 @@ from gravida.learn.fitting.meaning import decide_meaning
 from gravida.learn.fitting.recalibrate import recalibrate
 from gravida.platform.database import Database, lock
 from gravida.platform.errors import Conflict, Invalid, NotFound
+from gravida.records.erasure import erasures_so_far
 from gravida.registry import store
 from gravida.registry.datasets import store as datasets
 from gravida.registry.site import Site
@@ -29,12 +30,15 @@ class Candidate(NamedTuple):
     rows: out_of_fold.Rows
     rows_read: int
     """Before any were left out, so that an erasure from the dataset can be told."""
+    erasures: int
+    """How many there had been when the rows were read."""
 
 
 def make(database: Database, site: Site, request: TrainRequest, progress: Progress) -> Candidate:
     """The slow part, which writes nothing and holds no transaction."""
     with database.read() as connection:
         check(connection, request)
+        erasures = erasures_so_far(connection)
         active = _active_document(connection, site.guideline, request)
         cohort = _cohort(connection, site, request, active)
     rows_read = len(cohort)
@@ -49,7 +53,7 @@ def make(database: Database, site: Site, request: TrainRequest, progress: Progre
         cohort = cohort.population_of(decide_meaning(cohort, request, replaces)[0])
         fitted = fit(cohort, request, progress, replaces)
     rows = out_of_fold.rows_of(fitted.document, cohort, fitted.out_of_fold)
-    return Candidate(fitted.document, rows, rows_read)
+    return Candidate(fitted.document, rows, rows_read, erasures)
 
 
 def register(
@@ -80,6 +84,8 @@ def _not_erased(
             held = datasets.load(connection, request.dataset_id).patient_ids.tolist()
         except NotFound:
             return None
+    elif erasures_so_far(connection) == candidate.erasures:
+        return candidate.rows  # Reading a long log again would keep other writes waiting.
     else:
         logged = sa.select(predictions.c.patient_id).join_from(outcomes, predictions)
         held = filter(None, connection.scalars(logged.where(predictions.c.model == request.model)))
