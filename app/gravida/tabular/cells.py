@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from gravida.clinical.fields import EXTRA, FIELDS, GLUCOSE_TIMINGS, Field, phrase
-from gravida.clinical.patient import check_value, parse_patient, weeks_from_text
+from gravida.clinical.patient import PLAIN_RANGES, check_value, parse_patient, weeks_from_text
 from gravida.clinical.units import INCH, POUND, Unit
 from gravida.platform.errors import Cure, Invalid, Message
 from gravida.tabular.dates import AmbiguousDate, Order, iso_date
@@ -63,10 +63,15 @@ _STONES = re.compile(
 _ONE_NUMBER = re.compile(
     r"\D*?([<>]=?)? ?(?<![\w.,-])(\d+(?:[.,]\d+)?) ?(mg/?dl|mmol/?\w*|%)?\D*", re.I
 )
+_JOINER = re.compile(r"(?<=[a-z])[_-](?=[a-z])")
+_ZERO_DECIMALS = re.compile(r"(?<=\d)[.,]0+(e\+?0+)?$")
+_AFTER_WEEKS = re.compile(r"/40$|(?<=\+\d) ?w(ee)?ks$")
+_WEEKS, _DAYS = re.compile(r"w(ee)?ks?,?"), re.compile(r"days?")
 _TEXT_FORMULA = re.compile(r'\s*="([^"]*)"\s*')
 """How a CSV file makes Excel keep the zeros of 007."""
 _SPREADSHEET_ERRORS = {"#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#SPILL!"}
 _LONGEST_CELL = 200
+_NO_RANGE = (1.0, 0.0)
 
 
 class Unusable(NamedTuple):
@@ -80,13 +85,14 @@ def naming(name: str, sentence: Callable[[str], str], *cures: Cure) -> Message:
 
 
 def tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).translate(_SIGNS).split())
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
+    return " ".join(text.split())
 
 
 def word(text: str) -> str:
     """A label without the case and joining that people vary. `1.0` is the label `1`."""
-    text = re.sub(r"(?<=[a-z])[_-](?=[a-z])", " ", tidy(text).casefold())
-    return re.sub(r"(?<=\d)[.,]0+(e\+?0+)?$", "", text)
+    return _ZERO_DECIMALS.sub("", _JOINER.sub(" ", tidy(text).casefold()))
 
 
 def names_a_case(label: str) -> bool:
@@ -165,7 +171,9 @@ class Reader:
 
     def number(self, text: str) -> float | None:
         """The cell's number, if it holds a number and nothing else."""
-        found = _NUMBER.fullmatch(tidy(text[:_LONGEST_CELL]))
+        if _PLAIN.fullmatch(text := text[:_LONGEST_CELL]):
+            return float(text)
+        found = _NUMBER.fullmatch(tidy(text))
         if not found or found[1] or found[4]:
             return None
         try:
@@ -245,8 +253,8 @@ class Reader:
         if name == "weight" and (stones := _STONES.fullmatch(label)):
             return self._checked(14 * float(stones[1]) + float(stones[2] or 0), POUND, None)
         if name == "gestational_weeks":
-            text = re.sub(r"/40$|(?<=\+\d) ?w(ee)?ks$", "", label)
-            spelled = re.sub(r"w(ee)?ks?,?", "w", re.sub(r"days?", "d", text))
+            text = _AFTER_WEEKS.sub("", label)
+            spelled = _WEEKS.sub("w", _DAYS.sub("d", text))
             if (weeks := weeks_from_text(spelled)) is not None:
                 return self._checked(weeks, None, None)
         if name in _NOTATIONS and (count := _NOTATIONS[name].fullmatch(label)):
@@ -283,6 +291,10 @@ class Reader:
     def _checked(self, number: float, unit: Unit | None, comparator: str | None) -> Any:
         field = self.field
         value: Any = int(number) if number.is_integer() and abs(number) < 1e15 else number
+        low, high = PLAIN_RANGES.get(field.name, _NO_RANGE)
+        is_default = unit is field.units[0] if unit else not self.unit_in_doubt
+        if low <= number <= high and is_default and not comparator:
+            return value
         if unit is None and (self.needs_unit(number) or self.unit_in_doubt):
             raise self._fault(f"of {number:g} needs its unit", *self.unit_cure(number))
         impossible = unit is None and not field.low <= number <= field.high

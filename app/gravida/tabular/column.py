@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -15,6 +15,25 @@ SAMPLE = 1000
 _REMEMBERED_TEXTS = 20_000
 # A number that can only have this decimal mark: 5.1 and 0.125, but not 1.234.
 _DECIMAL = r"^[^\w.,]*(\d*{0}(\d\d?|\d{{4,}})|(0|\d{{4,}}|\d+[., ]\d{{3}}){0}\d{{3}})([^\d.,]|$)"
+_NOTATION = [
+    pl.first().str.contains(pattern).any().alias(name)
+    for name, pattern in {
+        "decimal_point": _DECIMAL.format("[.]"),
+        "decimal_comma": _DECIMAL.format("[,]"),
+        "three_decimals": r"\d[.,]\d{3}",
+        "groups_with_points": r"^\s*-?\d{1,3}(\.\d{3})+,\d|^\s*-?\d{1,3}(\.\d{3}){2}",
+    }.items()
+]
+
+
+class Notation(NamedTuple):
+    """What some number in a column shows."""
+
+    decimal_point: bool
+    decimal_comma: bool
+    three_decimals: bool
+    """A mark before three digits, which may be thousands."""
+    groups_with_points: bool
 
 
 @dataclass(eq=False)
@@ -53,13 +72,13 @@ class Column:
     def read(self) -> Callable[[str], Any]:
         """Its reader's `read`, which remembers texts until the column gets another reader."""
         assert self.reader
-        if not self._memory or self._memory[0] is not self.reader:
+        if not self._memory or self._memory[0] != self.reader:
             self._memory = self.reader, lru_cache(_REMEMBERED_TEXTS)(self.reader.read)
         return self._memory[1]
 
     def rewrite(self, texts: pl.Series) -> None:
         self.texts = texts
-        for cached in ("sample", "distinct", "marks"):
+        for cached in ("sample", "distinct", "notation"):
             vars(self).pop(cached, None)
 
     @cached_property
@@ -74,6 +93,12 @@ class Column:
         return self.texts.unique()
 
     @property
+    def variety(self) -> list[str]:
+        """Every text of the sample once, and perhaps others. A check that none of them fails
+        can do without the sample, which costs more than a column's few distinct texts."""
+        return self.distinct.to_list() if len(self.distinct) <= SAMPLE else list(set(self.sample))
+
+    @property
     def filled(self) -> pl.Series:
         """Which cells hold more than a word for a missing value."""
         texts = [text for text in self.distinct if text.strip().casefold() not in MISSING]
@@ -84,10 +109,13 @@ class Column:
         return [value for value in map(self.read, self.sample) if value is not None]
 
     @cached_property
+    def notation(self) -> Notation:
+        return Notation(**self.distinct.to_frame().select_seq(_NOTATION).row(0, named=True))
+
+    @property
     def marks(self) -> str:
         """The decimal marks that its numbers show."""
-        used = (self.distinct.str.contains(_DECIMAL.format(f"[{mark}]")).any() for mark in ".,")
-        return "".join(mark for mark, seen in zip(".,", used, strict=True) if seen)
+        return "." * self.notation.decimal_point + "," * self.notation.decimal_comma
 
     def leave(self, note: str) -> None:
         self.reader, self.note = None, note

@@ -166,9 +166,9 @@ def unread_pregnancy(plan: Plan) -> None:
         return
     for column in plan.columns:
         if (
-            column.sample
-            and not (column.chosen or column.reader)
+            not (column.chosen or column.reader)
             and headers.shows_pregnancy(column.header)
+            and column.sample
         ):
             column.missed = True
             column.note = "It suggests a pregnancy, but no column gives the gestation."

@@ -25,7 +25,7 @@ def read_delimited(text: TextIO, named: Collection[str], max_rows: int) -> Sheet
     top, separator, usual = _find_layout(text.read(limits.MAX_ROW_LENGTH), named)
     text.seek(0)
     width, seen, filled = len(top.headers), top.first_data, 0
-    frames = [numbered(as_frame([], width), seen)]
+    frames: list[pl.DataFrame] = []
     try:
         list(islice(_records(limits.rest_of_row(text), separator), seen))
         while block := text.read(_BLOCK):
@@ -42,7 +42,7 @@ def read_delimited(text: TextIO, named: Collection[str], max_rows: int) -> Sheet
         raise Malformed(f"{cause} {_OPEN_QUOTE}, there or above.") from None
     except csv.Error as error:
         raise Malformed(f"The header cannot be read ({error}). {_OPEN_QUOTE}.") from None
-    cells = pl.concat(frames, rechunk=False)
+    cells = pl.concat(frames or [numbered(as_frame([], width), seen)], rechunk=False)
     return Sheet(_SEPARATORS[separator], top.headers, top.header_row, cells)
 
 
@@ -56,21 +56,28 @@ def _records(lines: Iterable[str], separator: str, strict: bool = True) -> Any:
 
 def _find_layout(start: str, named: Collection[str]) -> tuple[Top, str, int]:
     """The header, the separator that finds the most fields in it, and a row's usual length."""
-    layouts, trouble = [], NO_TABLE
+    lines, splits, trouble = io.StringIO(start), [], NO_TABLE
     for separator in _SEPARATORS:
+        lines.seek(0)
         try:
-            rows = list(islice(_records(io.StringIO(start), separator, strict=False), TOP_ROWS))
+            rows = list(islice(_records(lines, separator, strict=False), TOP_ROWS))
         except csv.Error:
             trouble = f"A cell is longer than {csv.field_size_limit():,} characters. {_OPEN_QUOTE}."
             continue
-        limits.check_shape(0, max(map(len, rows), default=0), 0)
+        limits.check_shape(0, width := max(map(len, rows), default=0), 0)
+        splits.append((width, separator, rows))
+    layouts: dict[str, tuple[Top, str, int]] = {}
+    for width, separator, rows in sorted(splits, key=lambda split: -split[0]):
+        if any(top.known > width for top, _, _ in layouts.values()):
+            break  # No row has cells enough to name as many fields.
         if top := find_top(rows, named):
             # Some programs end every row, but not the header, with a separator.
             lengths = Counter(len(row) for row in rows[top.first_data :] if row)
-            layouts.append((top, separator, max(lengths, key=lengths.__getitem__, default=0)))
+            layouts[separator] = top, separator, max(lengths, key=lengths.__getitem__, default=0)
     if not layouts:
         raise Malformed(trouble)
-    return max(layouts, key=lambda layout: (layout[0].known, len(layout[0].headers)))
+    in_order = (layouts[separator] for separator in _SEPARATORS if separator in layouts)
+    return max(in_order, key=lambda layout: (layout[0].known, len(layout[0].headers)))
 
 
 def _parse(

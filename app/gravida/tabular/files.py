@@ -168,28 +168,37 @@ def _rows_where(cells: pl.DataFrame, tests: Iterable[pl.Expr]) -> list[int]:
 
 
 def _mark_totals(sheet: Sheet) -> None:
-    """Mean and Max are also names, so they count only at the foot, and once."""
-    texts = [pl.col(str(place)) for place in range(len(sheet.headers))]
-    label = pl.coalesce(pl.when(text != "").then(text) for text in texts[:10]).fill_null("")
-    labels = sheet.cells.select(label).to_series()
-    total = labels.str.contains(_TOTAL) & ~labels.str.contains("(?i)ectomy")
-    foot = labels.tail(_FOOT_ROWS)
-    at_foot = total.tail(_FOOT_ROWS) | (foot.str.contains(_STATISTIC) & foot.is_unique())
-    at_foot |= foot.str.contains(_SPREAD) & (at_foot.cum_sum() > 0)
-    total = pl.concat([total.head(len(total) - len(foot)), at_foot])
-    if _ends_with_sums(sheet.cells.select(texts)):
+    columns = [sheet.texts(place) for place in range(len(sheet.headers))]
+    labels = columns[0]
+    for texts in columns[1:10]:
+        labels = labels.zip_with(labels != "", texts)
+    total = _says_total(labels)
+    if _ends_with_sums(columns):
         total = total.scatter(len(total) - 1, True)
-    fault = pl.when(total).then(pl.lit(TOTAL)).otherwise(FAULT)
-    sheet.cells = sheet.cells.with_columns(fault.alias(FAULT))
+    if total.any():
+        fault = pl.when(total).then(pl.lit(TOTAL)).otherwise(FAULT)
+        sheet.cells = sheet.cells.with_columns(fault.alias(FAULT))
 
 
-def _ends_with_sums(cells: pl.DataFrame) -> bool:
+def _says_total(labels: pl.Series) -> pl.Series:
+    """Mean and Max are also names, so they count only at the foot, and once."""
+    foot = labels.tail(_FOOT_ROWS)
+    total, statistic = labels.str.contains(_TOTAL), foot.str.contains(_STATISTIC)
+    if not (total.any() or statistic.any()):
+        return total
+    total &= ~labels.str.contains("(?i)ectomy")
+    at_foot = total.tail(_FOOT_ROWS) | (statistic & foot.is_unique())
+    at_foot |= foot.str.contains(_SPREAD) & (at_foot.cum_sum() > 0)
+    return pl.concat([total.head(len(total) - len(foot)), at_foot])
+
+
+def _ends_with_sums(columns: list[pl.Series]) -> bool:
     """Whether the last row has no label, and each number in it is the sum of its column."""
-    if len(cells) < 4 or cells[-1, 0]:
+    if len(columns[0]) < 4 or columns[0][-1]:
         return False
-    for texts in (texts for texts in cells if texts[-1]):
+    for texts in (texts for texts in columns if texts[-1]):
         numbers = texts.str.replace(",", ".").cast(pl.Float64, strict=False).fill_nan(None)
         last, above = numbers[-1], numbers.head(-1).drop_nulls()
         if last is None or (above > 0).sum() < 3 or abs(last - above.sum()) > 0.06:
             return False
-    return any(cells.row(-1))
+    return any(texts[-1] for texts in columns)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from itertools import zip_longest
+from itertools import filterfalse, zip_longest
 from typing import NamedTuple
 
 from gravida.clinical.fields import GLUCOSE
@@ -24,6 +24,7 @@ from gravida.tabular.headers import (
 
 TOP_ROWS = 100
 """The header must be among this many first rows."""
+_NUMBER = re.compile(r"\s*[+-]?\d[\d.,]*\s*")
 
 
 class Top(NamedTuple):
@@ -42,9 +43,13 @@ def find_top(
     filled = [(index, row) for index, row in enumerate(rows) if any(map(str.strip, row))]
     if not filled:
         return None
-    known, index = max((_known(row, named), -index) for index, row in filled)
+    known, best = 0, 0
+    for index, row in filled:
+        # Recognising a text is slow, and a row with too few of them cannot be the best.
+        if len(row) > known and len(_texts(row)) > known and (found := _known(row, named)) > known:
+            known, best = found, index
     if known:
-        return _with_neighbours(rows, -index, known, merged)
+        return _with_neighbours(rows, best, known, merged)
     if headers := pima.missing_header([row for _, row in filled]):
         return Top(len(headers), headers, None, 0)
     index, row = max(filled, key=lambda one: sum(bool(cell.strip()) for cell in one[1]))
@@ -53,8 +58,12 @@ def find_top(
     return Top(0, [""] * len(row), None, index)
 
 
+def _texts(row: Sequence[str]) -> set[str]:
+    return set(filterfalse(_NUMBER.fullmatch, row))
+
+
 def _known(row: Sequence[str], named: Collection[str]) -> int:
-    texts = {cell for cell in row if not is_number(cell)}
+    texts = _texts(row)
     found = sum(bool(recognise(cell)) or squash(cell) in named for cell in texts if cell.strip())
     if len(texts) >= len(pima.HEADERS):
         found = max(found, len(pima.fields_of(row)))
@@ -164,4 +173,4 @@ def _with_unit(header: str, unit: str) -> str:
 
 
 def is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"\s*[+-]?\d[\d.,]*\s*", cell))
+    return bool(_NUMBER.fullmatch(cell))

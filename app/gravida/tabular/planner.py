@@ -250,7 +250,8 @@ def _pressure(texts: pl.Series, part: int) -> pl.Series:
 
 def _choose_between_rivals(plan: Plan) -> None:
     for name in dict.fromkeys(str(column.name) for column in plan.read()):
-        rivals = plan.reading(name)
+        if len(rivals := plan.reading(name)) == 1:
+            continue
         kept = [column for column in rivals if column.chosen]
         why = "Another column or value was chosen for its field."
         if not kept:

@@ -40,7 +40,7 @@ class Sheet:
 
 def numbered(cells: pl.DataFrame, above: int, faults: Mapping[int, str] = {}) -> pl.DataFrame:
     """Rows in the form of `Sheet.cells`. `above` counts the rows before them."""
-    fault = pl.repeat(None, len(cells), dtype=pl.String, eager=True)
+    fault = pl.Series(dtype=pl.String).clear(len(cells))
     if faults:
         fault = fault.scatter(list(faults), list(faults.values()))
     cells = cells.rename({name: str(place) for place, name in enumerate(cells.columns)})

@@ -13,8 +13,6 @@ from gravida.tabular.cells import Reader, Unusable, holds_code, names_a_case, wo
 from gravida.tabular.column import Column
 from gravida.tabular.plan import Plan
 
-_THREE_DECIMALS = r"\d[.,]\d{3}"
-_GROUPED_WITH_POINTS = r"^\s*-?\d{1,3}(\.\d{3})+,\d|^\s*-?\d{1,3}(\.\d{3}){2}"
 _MISSING_CODES = ("9999", "999.9", "999", "998", "997", "888", "777", "99.9", "99", "88", "77")
 _NEGATIVE_CODES = ("-9999", "-999", "-99", "-9")
 _EXTRAORDINARY = dict.fromkeys((*GLUCOSE, "glucose"), 700) | {
@@ -54,13 +52,13 @@ def settle_values(plan: Plan, typed: bool) -> None:
 
 
 def _with_marks(plan: Plan, column: Column, reader: Reader) -> Reader:
-    if not column.distinct.str.contains(_THREE_DECIMALS).any():
+    if not column.notation.three_decimals:
         return replace(reader, marks=column.marks)
     seen = column.marks or "".join(c.marks for c in plan.columns if c.place is not None)
     return replace(
         reader,
         marks="".join(mark for mark in ".," if mark in seen),
-        groups_with_points=column.distinct.str.contains(_GROUPED_WITH_POINTS).any(),
+        groups_with_points=column.notation.groups_with_points,
     )
 
 
@@ -70,11 +68,14 @@ def _missing_code(plan: Plan, column: Column, reader: Reader) -> None:
     is_extra = name.startswith(EXTRA)
     if column.chosen or not (is_extra or name in _EXTRAORDINARY):
         return
-    suspects = column.texts.filter(column.texts.str.contains(r"^\s*(-9|99|88|77)"))
-    for code in (*_MISSING_CODES, *_NEGATIVE_CODES) if len(suspects) else ():
-        count, size = int(holds_code(suspects, code).sum()), abs(float(code))
-        if not (count and _would_mislead(reader, code)):
+    suspects = column.distinct.filter(column.distinct.str.contains(r"^\s*(-9|99|88|77)"))
+    written = " ".join(suspects.to_list())
+    for code in (*_MISSING_CODES, *_NEGATIVE_CODES):
+        if not (code.partition(".")[0] in written and _would_mislead(reader, code)):
             continue
+        if not (spellings := suspects.filter(holds_code(suspects, code)).to_list()):
+            continue
+        count, size = int(column.texts.is_in(spellings).sum()), abs(float(code))
         repeated = count > 1 or (size > 700 and not is_extra and _elsewhere(plan, column, code))
         if repeated and _rows_near(column, float(code)) < count:
             plan.ask(
@@ -215,6 +216,8 @@ def _unclear_unit(plan: Plan, column: Column) -> bool:
     assert reader
     if reader.unit or len(reader.field.units) < 2:
         return False
+    if not any(map(reader.needs_unit, _numbers(column, column.variety))):
+        return False
     numbers = _numbers(column)
     odd = [number for number in numbers if reader.needs_unit(number)]
     if len(odd) <= len(numbers) / 2:
@@ -268,13 +271,15 @@ def _heights(column: Column) -> list[tuple[float, bool]]:
     return heights
 
 
-def _numbers(column: Column) -> list[float]:
-    """The sample's bare numbers, without zeros."""
+def _numbers(column: Column, texts: list[str] | None = None) -> list[float]:
+    """The bare numbers among these texts, or else in the sample, without zeros."""
     reader = Reader(FIELDS["age"], marks=column.marks)
-    return [number for number in map(reader.number, column.sample) if number]
+    return [number for number in map(reader.number, texts or column.sample) if number]
 
 
 def _mostly_unusable(plan: Plan, column: Column) -> None:
+    if Unusable not in map(type, map(column.read, column.variety)):
+        return
     values = column.values()
     unusable = [value for value in values if type(value) is Unusable]
     if len(unusable) > max(2, len(values) / 2):
