@@ -26,6 +26,8 @@ POLL_SECONDS = 0.25
 LEASE_SECONDS = 6
 LINGER_SECONDS = 1
 """An empty queue keeps its connection this long, so that a steady feed does not reconnect."""
+REST_SECONDS = 0.1
+"""After emptying a queue, so that a steady feed is marked as sent in few transactions."""
 STOP_SECONDS = 3
 BATCH = 100
 MAX_REJECTIONS = 10
@@ -177,8 +179,8 @@ class _Round:
             if rows:
                 await self._send_batch(url, rows)
             if len(rows) < BATCH:
-                await asyncio.sleep(0.02)
-            idle = 0 if rows else idle + 0.02
+                await asyncio.sleep(REST_SECONDS)
+            idle = 0 if rows else idle + REST_SECONDS
 
     def _next(self) -> Sequence[sa.Row[Any]] | None:
         """The head of the queue, or None if the lease is lost."""
@@ -199,7 +201,7 @@ class _Round:
             if row.order_id in orders:
                 await self._mark_sent(sent)
                 sent, orders = [], set()
-            if not await asyncio.to_thread(self._is_still_ours, row):
+            if not await self._is_still_ours(row):
                 break
             verdict = await self._try(url, row)
             if verdict in ("AA", "CA"):
@@ -211,10 +213,16 @@ class _Round:
                 break
         await self._mark_sent(sent)
 
-    def _is_still_ours(self, row: sa.Row[Any]) -> bool:
+    async def _is_still_ours(self, row: sa.Row[Any]) -> bool:
         """While the last message was in flight, this one may have been set aside or erased."""
-        with self._dispatcher.database.read() as connection:
-            return _HOLDER.rows_for(connection, [row.id]) == [(row.control_id, self._token)]
+        database = self._dispatcher.database
+
+        def check() -> bool:
+            with database.read() as connection:
+                return _HOLDER.rows_for(connection, [row.id]) == [(row.control_id, self._token)]
+
+        # On SQLite no writer holds up a read, and this one is quicker than a change of thread.
+        return check() if database.is_sqlite else await asyncio.to_thread(check)
 
     async def _try(self, url: str, row: sa.Row[Any]) -> str:
         """The destination's verdict, or in words why there is none."""
