@@ -240,6 +240,20 @@ def test_a_client_that_sends_again_learns_nothing_of_others(lab, decision, sent_
     assert told(others_have_sent=False) == told(others_have_sent=True)
 
 
+def test_a_clients_many_orders_are_read_with_the_nearest_of_its_own_values(lab):
+    def told(others_have_sent):
+        lab.patient, lab.order = unique(), unique()
+        if others_have_sent:
+            book(lab)
+        reply = hl7.parse(
+            report(lab, *RAISED, *meter_orders(range(3, 43)), caller=lab.server.client)
+        )
+        return [str(row[5]) for row in reply["OBX"] if str(row[3]).startswith("READING")]
+
+    alone = told(others_have_sent=False)
+    assert (len(alone), told(others_have_sent=True)) == (41, alone)
+
+
 def test_a_clients_reading_is_live_until_it_corrects_it_whatever_others_send(lab):
     client = lab.server.client
     path = f"/predictions/{rows(report(lab, *RAISED, caller=client))['PREDICTION'][0]}"

@@ -20,6 +20,8 @@ from gravida.interop.hl7.outgoing import OutboundResult, write_oru
 from gravida.interop.hl7.workload import MANY_ORDERS, NearestValues
 from gravida.records.filing import Filing
 
+_MILLISECOND = len("0199a2d7-03b1")
+"""So much of an id is its time. An answer is no older than its submission."""
 _NOT_ITS_OWN = "Another caller sent part of an order, so only a clinician may see its reading."
 
 
@@ -46,7 +48,7 @@ def add_readings(
 def _own_readings(
     assessments: AssessmentService, work: OrderProcessor, orders: list[Order], caller: Actor
 ) -> dict[str, OutboundResult | None]:
-    """Those of the orders that are in a record, made the same way whatever else it holds.
+    """Those of the orders that stand and name a record, made the same way whatever else it holds.
 
     Each is preliminary, since what a clinician approves is the reading of her whole record. That
     is the one that counts, so any other is logged as not live.
@@ -66,13 +68,17 @@ def _own_readings(
     return found
 
 
-def _as_sent_alone(work: OrderProcessor, orders: list[Order]) -> Iterator[tuple[Order, Filing]]:
+def _as_sent_alone(
+    work: OrderProcessor, orders: list[Order]
+) -> Iterator[tuple[Order, Filing | None]]:
     """Of many orders, each has only the nearest of its sender's values to be read with."""
     nearest: dict[str, NearestValues] = {}
     for order in orders:
-        if not (filing := work.batch.about(order.id)):
+        last = work.orders.latest.get(order.id)
+        if not (order.record_id and order.stands) or (last and last.status == "rejected"):
             continue
-        if len(orders) > MANY_ORDERS:
+        filing = work.batch.about(order.id)  # None if her record is full.
+        if filing and len(orders) > MANY_ORDERS:
             if filing.filed.id not in nearest and (sent := filing.senders_own()):
                 nearest |= dict.fromkeys((one.id for one in sent), NearestValues(sent, len(orders)))
             if (values := nearest.get(filing.filed.id)) and not values.are_all:
@@ -82,10 +88,11 @@ def _as_sent_alone(work: OrderProcessor, orders: list[Order]) -> Iterator[tuple[
 
 def _logged_before(connection: sa.Connection, selected: Selected) -> Answer | None:
     """A new id for an order that is only sent again would show that others have sent more."""
-    if (link := selected.link) is None:
+    if (link := selected.link) is None or link.submission_id is None:
         return None
     query = sa.select(predictions.c.answer).where(
         predictions.c.record_id == link.home_id,
+        predictions.c.id > link.submission_id[:_MILLISECOND],
         predictions.c.submission_id == link.submission_id,
         predictions.c.caller_id == selected.origin.caller.id,
         predictions.c.guideline == selected.guideline.name,
