@@ -2,15 +2,25 @@
 
 import csv
 import io
+import json
 import random
+from datetime import UTC, datetime, time
+from functools import partial
 from itertools import cycle
+from zoneinfo import ZoneInfo
 
 import pytest
 
+from gravida.assessments.batch import assess_rows
+from gravida.assessments.batch_rows import ListRows, TableRows
+from gravida.assessments.entries import Entry, Origin, Selected, prepare
+from gravida.auth.audit import SYSTEM
+from gravida.clinical import columns
 from gravida.clinical.assess import assess, profiler_for
 from gravida.clinical.fields import FIELDS, GLUCOSE
 from gravida.clinical.guidelines import GUIDELINES
 from gravida.clinical.patient import Patient, patient_or_error
+from gravida.platform.clock import Clock
 from gravida.platform.errors import as_option
 from gravida.tabular import bulk, output
 from gravida.tabular.mapping import Mapping
@@ -104,6 +114,7 @@ ODD_CELLS = {
 @pytest.mark.parametrize(("kind", "name"), [*zip(ODD_CELLS, cycle(GUIDELINES))])
 def test_a_table_in_bulk_is_answered_as_it_is_row_by_row(models, monkeypatch, kind, name):
     monkeypatch.setattr(bulk, "BLOCK_ROWS", 700)
+    monkeypatch.setattr(columns, "BLOCK_ROWS", 300)
     rng, guideline = random.Random(kind), GUIDELINES[name]
     odd = ODD_CELLS[kind]
     patients = simulated(rng, 60, 30)
@@ -123,6 +134,75 @@ def test_a_table_in_bulk_is_answered_as_it_is_row_by_row(models, monkeypatch, ki
     assert len(rows) > 300
     assert written.splitlines() == expected.splitlines()
     assert again.report == table.report
+
+
+NOW = datetime.combine(TODAY.day, time(12), UTC)
+CLOCK, ORIGIN = Clock(ZoneInfo("UTC"), lambda: NOW), Origin(SYSTEM, "batch")
+ODD_VALUES = {
+    "patient_id": ["7", 'a"\\é', "", 7, None],
+    "age": [True, "30", None, 30.0, [30], -1],
+    "pregnant": [1, 0, None],
+    "parity": [1.0, 1.5],
+    "weight": [{"value": 150, "unit": "lb"}, {"value": 70}],
+    "gestational_weeks": [{"value": 170, "unit": "d"}],
+    "hba1c": [{"value": 48, "unit": "mmol/mol"}, {"value": 6.5, "unit": "%"}, 48],
+    "fasting_glucose": [{"value": 30, "unit": "mg/dL", "comparator": "<"}, 5.1, 92.0, 92],
+    "glucose": [90, 130, 450, None, {"value": 11.1, "unit": "mmol/l"}],
+    "glucose_timing": ["fasting", None],
+    "due_date": ["2026-09-01", None],
+    "ethnicity": ["a", "b"],
+    "extra": [{"a": 1}, None],
+    "extra.a": [1],
+    "agee": [None],
+}
+
+
+def assert_columns_agree(make_rows, models, guideline, least):
+    """Every cell of the log, but for ids and the order of what was given."""
+
+    def logged(row):
+        if not isinstance(row, Entry):
+            return str(row)
+        id, *cells = row.row
+        return [json.loads(c.replace(id, "")) if str(c)[0] == "{" else c for c in cells]
+
+    rows, expected = make_rows(), {}
+    for place, row in rows.read(range(len(rows))).items():
+        if isinstance(row, Patient):
+            [row] = prepare([Selected(row, ORIGIN, guideline)], models, NOW)
+        expected[place] = logged(row)
+    for _ in ("new", "remembered"):
+        again = make_rows()
+        found = assess_rows(again, ORIGIN, guideline, models, NOW)
+        assert list(found) == list(expected)
+        for place, row in found.items():
+            assert logged(row) == expected[place]
+        ids = [row.row[0] for row in found.values() if isinstance(row, Entry)]
+        assert ids == sorted(ids)
+        assert not rows.table or rows.table.report == again.table.report
+    assert sum(row.patient is None for row in found.values() if isinstance(row, Entry)) >= least
+
+
+@pytest.mark.parametrize("name", GUIDELINES)
+def test_a_list_as_columns_is_answered_as_it_is_row_by_row(models, name):
+    rng = random.Random(name)
+    patients = [*simulated(rng, 100, 8), {}, 7, None, [{"age": 30}]]
+    for patient in rng.sample(patients[:800], 300):
+        field = rng.choice([*ODD_VALUES])
+        patient[field] = rng.choice(ODD_VALUES[field])
+    data = json.dumps(patients).replace("[", '[{"age": 30, "age": 31},', 1).encode()
+    rows = partial(ListRows, data, Mapping(), 1000, CLOCK)
+    assert_columns_agree(rows, models, GUIDELINES[name], least=200)
+
+
+@pytest.mark.parametrize(("kind", "name"), [*zip(ODD_CELLS, cycle(GUIDELINES))])
+def test_a_table_as_columns_is_answered_as_it_is_row_by_row(models, kind, name):
+    rng, odd = random.Random(kind), ODD_CELLS[kind]
+    patients = simulated(rng, 60, 10)
+    data = as_table([one | {n: rng.choice(cells) for n, cells in odd.items()} for one in patients])
+    mapping = Mapping.of(column=stated(data), require=["bmi"] if kind == "faults" else [])
+    rows = partial(TableRows, data, mapping, models, 1000, CLOCK)
+    assert_columns_agree(rows, models, GUIDELINES[name], least=0 if kind == "timing" else 20)
 
 
 def test_a_table_a_batch_and_single_requests_agree(server):

@@ -1,21 +1,28 @@
-"""A batch's rows, from a JSON list or a table, and its results in the same order."""
+"""Answering a batch, and its results in the order of its rows."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
 
 import orjson
 from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
 
-from gravida.assessments.entries import Entry
+from gravida.assessments import entries
+from gravida.assessments.batch_rows import Rows
+from gravida.assessments.entries import Entry, Origin, Selected
+from gravida.assessments.idempotency import IdempotencyKey
+from gravida.assessments.service import FEW, AssessmentService
 from gravida.clinical.answer import Answer
+from gravida.clinical.answer_columns import answers_of
 from gravida.clinical.assess import Models
-from gravida.clinical.patient import Patient, patient_or_error
-from gravida.platform.bodies import parse_json_items
-from gravida.platform.clock import Clock
-from gravida.platform.errors import Invalid, TooLarge
+from gravida.clinical.columns import score, sorter_for
+from gravida.clinical.guidelines import Guideline
+from gravida.clinical.patient import Patient
+from gravida.platform.errors import Invalid
+from gravida.platform.ids import new_ids
 from gravida.platform.problems import Problem, problem
-from gravida.tabular.mapping import OPTIONS, Mapping
 from gravida.tabular.report import ImportReport
 
 if TYPE_CHECKING:
@@ -40,59 +47,79 @@ class Results(BaseModel):
 
 @dataclass
 class Batch:
-    rows: list[Patient | Invalid]
-    table: "PatientTable | None" = None
+    rows: list[Entry | Invalid]
+    table: "PatientTable | None"
 
-    @property
-    def patients(self) -> list[Patient]:
-        return [row for row in self.rows if isinstance(row, Patient)]
+    def results(self) -> list[Answer | Invalid]:
+        return [one.answer if isinstance(one, Entry) else one for one in self.rows]
 
-    def results(self, entries: list[Entry]) -> list[Answer | Invalid]:
-        """`entries` are the answers to `patients`."""
-        return [one.answer if isinstance(one, Entry) else one for one in self._in_order(entries)]
-
-    def as_json(self, entries: list[Entry]) -> bytes:
-        errors = (
-            map(self.table.errors.get, self.table.places) if self.table else [None] * len(self.rows)
-        )
-        report = f',"report":{self.table.report.model_dump_json()}' if self.table else ""
+    def as_json(self) -> bytes:
+        parts = [row.json if isinstance(row, Entry) else _refusal(row) for row in self.rows]
+        report = ""
+        if table := self.table:
+            report = f',"report":{table.report.model_dump_json()}'
+            for index, error in enumerate(map(table.errors.get, table.places)):
+                if error and isinstance(row := self.rows[index], Entry):
+                    parts[index] = _with_error(row.answer, error)
         # One join, since each further copy of a large reply would cost as much as making it.
-        parts = list(map(_as_json, self._in_order(entries), errors)) or [b""]
-        parts[0] = b'{"results":[' + parts[0]
-        parts[-1] += f"]{report}}}".encode()
-        return b",".join(parts)
-
-    def _in_order(self, entries: list[Entry]) -> Iterator[Entry | Invalid]:
-        answers = iter(entries)
-        return (next(answers) if isinstance(row, Patient) else row for row in self.rows)
+        encoded = list(map(str.encode, parts)) or [b""]
+        encoded[0] = b'{"results":[' + encoded[0]
+        encoded[-1] += f"]{report}}}".encode()
+        return b",".join(encoded)
 
 
-def _as_json(row: Entry | Invalid, error: Invalid | None) -> bytes:
-    if not isinstance(row, Entry):
-        return orjson.dumps({"error": problem(row)})
-    if not error:
-        return row.json.encode()
+def _refusal(error: Invalid) -> str:
+    return orjson.dumps({"error": problem(error)}).decode()
+
+
+def _with_error(answer: Answer, error: Invalid) -> str:
     from gravida.tabular.scoring import error_beside
 
-    return orjson.dumps({**row.answer, "error": problem(error_beside(row.answer, error))})
+    return orjson.dumps({**answer, "error": problem(error_beside(answer, error))}).decode()
 
 
-def from_list(data: bytes, mapping: Mapping, max_rows: int, clock: Clock) -> Batch:
-    if mapping != Mapping():
-        raise Invalid(f"The options {', '.join(OPTIONS)} are for a table file, not for JSON.")
-    given, faults = parse_json_items(data)
-    if not isinstance(given, list):
-        raise Invalid("The body must be a JSON list of patients, or a table file.")
-    if len(given) > max_rows:
-        raise TooLarge(f"A batch holds at most {max_rows:,} patients: split this one.")
-    today, zone = clock.today(), clock.zone
-    return Batch(
-        [faults.get(k) or patient_or_error(one, today, zone) for k, one in enumerate(given)]
-    )
+async def answer_batch(
+    service: AssessmentService,
+    rows: Rows,
+    origin: Origin,
+    guideline: Guideline,
+    models: Models,
+    retry: IdempotencyKey | None,
+) -> Batch:
+    """Returns once the answers are committed to the log."""
+    found: Mapping[int, Patient | Entry | Invalid]
+    if len(rows) <= FEW or (origin.uses_record and rows.has_ids):
+        found = await run_in_threadpool(rows.read, range(len(rows)))
+        patients = [row for row in found.values() if isinstance(row, Patient)]
+        logged = await service.answer(patients, origin, guideline, models, retry)
+    else:
+        now = service.clock.now()
+        found = await run_in_threadpool(assess_rows, rows, origin, guideline, models, now)
+        made = [row for row in found.values() if isinstance(row, Entry)]
+        logged = await service.commit(made, origin, retry)
+    if rows.table:
+        rows.table.places = list(found)
+    answers = iter(logged)
+    in_order = [row if isinstance(row, Invalid) else next(answers) for row in found.values()]
+    return Batch(in_order, rows.table)
 
 
-def from_table(data: bytes, mapping: Mapping, models: Models, max_rows: int, clock: Clock) -> Batch:
-    from gravida.tabular.scoring import Today, read_patients
-
-    table = read_patients(data, mapping, models, Today(clock.today(), clock.zone), max_rows)
-    return Batch(table.rows(), table)
+def assess_rows(
+    rows: Rows, origin: Origin, guideline: Guideline, models: Models, now: datetime
+) -> dict[int, Entry | Invalid]:
+    """By place, in order. Rows are assessed as columns, but for those that are like no other."""
+    ids, columns = new_ids(now, len(rows)), rows.columns()
+    found: dict[int, Any] = dict.fromkeys(range(len(rows)))
+    alike = sorter_for(models, guideline).sort(columns, rows.today)
+    for block in score(alike, explain=True):
+        places, version = block.rows.tolist(), block.likenesses[0].profile.fit.version
+        answers = answers_of(block, columns, alike, rows.today)
+        inputs, own_ids = rows.inputs(places, columns), [ids[place] for place in places]
+        made = entries.of_columns(answers, inputs, own_ids, origin, version, guideline, now)
+        found.update(zip(places, made, strict=True))
+    found |= (alone := rows.read([place for place, row in found.items() if row is None]))
+    patients = {place: row for place, row in alone.items() if isinstance(row, Patient)}
+    selected = [Selected(patient, origin, guideline) for patient in patients.values()]
+    prepared = entries.prepare(selected, models, now, [ids[place] for place in patients])
+    found.update(zip(patients, prepared, strict=True))
+    return {place: row for place, row in found.items() if row is not None}

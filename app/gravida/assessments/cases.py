@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import date, datetime
 from typing import NamedTuple, Self
 
-from gravida.assessments.entries import Origin, RecordLink
+from gravida.assessments.entries import Origin, RecordLink, Selected
 from gravida.clinical.answer import Notice
 from gravida.clinical.guidelines import Guideline
 from gravida.clinical.patient import Patient
@@ -40,13 +40,6 @@ class Case(NamedTuple):
         id = patient.values.get("patient_id")
         arrival = Arrival(submission, PatientId.parse(id) if id else None, origin.caller.id)
         return cls(arrival, observed_at(patient, now.tzinfo), patient)
-
-
-class Selected(NamedTuple):
-    patient: Patient
-    origin: Origin
-    guideline: Guideline
-    link: RecordLink | None
 
 
 def select_for(

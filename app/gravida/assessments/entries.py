@@ -1,10 +1,10 @@
 """Assessments made ready for the log."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from itertools import chain
+from datetime import datetime
+from itertools import chain, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
@@ -15,10 +15,11 @@ from gravida.assessments.tables import predictions
 from gravida.auth.audit import Actor
 from gravida.auth.principal import Principal, Role
 from gravida.clinical.answer import Answer, Recommendation
+from gravida.clinical.answer_columns import Answers
 from gravida.clinical.assess import Models, assess
 from gravida.clinical.guidelines import Guideline
 from gravida.clinical.patient import Patient
-from gravida.clinical.risk import band_of
+from gravida.clinical.risk import ModelVersion, band_of
 from gravida.clinical.severity import severity_of_logged
 from gravida.clinical.stored import stored_patient
 from gravida.platform import metrics
@@ -62,6 +63,13 @@ class RecordLink(NamedTuple):
 _NO_RECORD = RecordLink()
 
 
+class Selected(NamedTuple):
+    patient: Patient
+    origin: Origin
+    guideline: Guideline
+    link: RecordLink | None = None
+
+
 LogRow = tuple[Any, ...]
 """In the order of `_COLUMNS`."""
 _COLUMNS = (
@@ -88,29 +96,17 @@ class Entry:
 
 
 def prepare(
-    patients: Sequence[Patient],
-    origins: Sequence[Origin],
-    models: Models,
-    guideline: Guideline,
-    now: datetime,
-    links: Sequence[RecordLink | None] | None = None,
+    selected: Sequence[Selected], models: Models, now: datetime, ids: Sequence[str] = ()
 ) -> list[Entry]:
-    """Assess the patients. No one may be given an answer until `write` has been committed."""
-    moment = now.astimezone(UTC)
-    stored_at = stored_moment(moment)
-    created_at = f"{stored_at.replace(' ', 'T')}Z"
+    """Assess those who share a guideline. No answer may be given until `write` is committed."""
+    stored_at, created_at = _times(now)
+    parts = (selected[start : start + _AT_A_TIME] for start in range(0, len(selected), _AT_A_TIME))
     assessments = chain.from_iterable(
-        assess(patients[start : start + _AT_A_TIME], models, guideline)
-        for start in range(0, len(patients), _AT_A_TIME)
+        assess([one.patient for one in part], models, part[0].guideline) for part in parts
     )
     entries = []
-    for id, patient, origin, assessment, link in zip(
-        new_ids(moment, len(patients)),
-        patients,
-        origins,
-        assessments,
-        links or [None] * len(patients),
-        strict=True,
+    for id, (patient, origin, guideline, link), assessment in zip(
+        ids or new_ids(now, len(selected)), selected, assessments, strict=True
     ):
         home_id, submission_id, record_id = link or _NO_RECORD
         answer: Answer = {
@@ -143,6 +139,46 @@ def prepare(
         )
         entries.append(Entry(json, row, patient))
     return entries
+
+
+def of_columns(
+    answers: Answers,
+    inputs: Sequence[str],
+    ids: Sequence[str],
+    origin: Origin,
+    version: ModelVersion | None,
+    guideline: Guideline,
+    now: datetime,
+) -> Iterator[Entry]:
+    """What `prepare` gives, for rows that have no record and were assessed as columns."""
+    stored_at, created_at = _times(now)
+    opening = (repeat('{"id":"'), ids, repeat(f'","created_at":"{created_at}",'))
+    closing = repeat(',"record_id":null,"from_record":[]}')
+    texts = list(map("".join, zip(*opening, *answers.pieces, closing)))  # noqa: B905
+    columns = dict.fromkeys(_COLUMNS, repeat(None)) | {
+        "id": ids,
+        "source": repeat(origin.source),
+        "model": repeat(version and version.name),
+        "version": repeat(version and version.number),
+        "finding": answers.findings,
+        "action": answers.actions,
+        "probability": answers.probabilities,
+        "inputs": inputs,
+        "answer": texts,
+        "patient_id": answers.patient_ids,
+        "caller_id": repeat(origin.caller.id),
+        "caller": repeat(origin.caller.name),
+        "live": repeat(origin.live),
+        "guideline": repeat(guideline.name),
+        "created_at": repeat(stored_at),
+    }
+    return map(Entry, texts, zip(*columns.values()))  # noqa: B905
+
+
+def _times(now: datetime) -> tuple[str, str]:
+    """As it is stored, and as an answer gives it."""
+    stored_at = stored_moment(now)
+    return stored_at, f"{stored_at.replace(' ', 'T')}Z"
 
 
 def write(connection: sa.Connection, entries: Sequence[Entry]) -> None:

@@ -34,7 +34,7 @@ def used(connection: sa.Connection, keys: Sequence[IdempotencyKey]) -> set[str]:
     return set(connection.scalars(query)) if keys else set()
 
 
-def claim(connection: sa.Connection, retry: IdempotencyKey, entries: list[Entry]) -> bool:
+def claim(connection: sa.Connection, retry: IdempotencyKey, entries: Sequence[Entry]) -> bool:
     """Whether the key is new. If it is, it now stands for these entries."""
     ids = [entry.row[0] for entry in entries if entry.row]
     insert = upsert(connection, retries).on_conflict_do_nothing().returning(retries.c.key_digest)

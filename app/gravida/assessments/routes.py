@@ -6,7 +6,8 @@ from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from gravida.assessments import batch, uploads
-from gravida.assessments.entries import Entry, Origin
+from gravida.assessments.batch_rows import ListRows, Rows, TableRows
+from gravida.assessments.entries import Origin
 from gravida.assessments.idempotency import IdempotencyKey
 from gravida.assessments.schema import EXAMPLES
 from gravida.assessments.service import AssessmentService
@@ -15,10 +16,10 @@ from gravida.auth.roles import api_router, as_client, require
 from gravida.clinical.answer import Answer
 from gravida.clinical.assess import Models
 from gravida.clinical.guidelines import GUIDELINES, Guideline
-from gravida.clinical.patient import Patient, parse_patient
+from gravida.clinical.patient import parse_patient
 from gravida.platform.bodies import Body, parse_json, read_body
 from gravida.platform.problems import validated
-from gravida.platform.services import services_of
+from gravida.platform.services import header, services_of
 from gravida.scoring.names import ModelName, VersionNumber
 from gravida.tabular.mapping import OPTIONS
 
@@ -48,8 +49,6 @@ class Asking(NamedTuple):
 async def _asking(
     request: Request, caller: Principal, source: str, query: dict[str, str]
 ) -> Asking:
-    if not query:
-        return Asking(Origin(caller, source))
     options = validated(Options, query)
     assessments = services_of(request).get(AssessmentService)
     guideline = assessments.guideline(options.guideline)
@@ -64,15 +63,11 @@ async def _asking(
     return Asking(origin._replace(live=not choice.candidate), guideline, choice.models)
 
 
-async def _answer(
-    request: Request, asking: Asking, patients: list[Patient], body: bytes
-) -> list[Entry]:
-    retry = None
-    if "idempotency-key" in request.headers and (key := request.headers["idempotency-key"]):
-        sent = request.scope["raw_path"] + request.scope["query_string"] + b"\n" + body
-        retry = IdempotencyKey.of(asking.origin.caller.id, key, sent)
-    assessments = services_of(request).get(AssessmentService)
-    return await assessments.answer(patients, *asking, retry)
+def _retry(request: Request, caller: Principal, *sent: bytes) -> IdempotencyKey | None:
+    if not (key := header(request, b"idempotency-key")):
+        return None
+    address = request.scope["raw_path"] + request.scope["query_string"]
+    return IdempotencyKey.of(caller.id, key, b"".join((address, b"\n", *sent)))
 
 
 def _documented(content: dict[str, Any], *more: dict[str, Any]) -> dict[str, Any]:
@@ -107,12 +102,14 @@ _EXAMPLES = {title: {"value": patient} for title, patient in EXAMPLES.items()}
 async def predict(request: Request) -> Response:
     """Assess one patient. The answer is in the log before it is sent."""
     caller = await as_client(request)
-    query = dict(request.query_params) if request.scope["query_string"] else {}
-    asking = await _asking(request, caller, "rest", query)
+    services = services_of(request)
+    asking = Asking(Origin(caller, "rest"))
+    if request.scope["query_string"]:
+        asking = await _asking(request, caller, "rest", dict(request.query_params))
     body = await read_body(request)
-    clock = services_of(request).clock
-    patient = parse_patient(parse_json(body), clock.today(), clock.zone)
-    [entry] = await _answer(request, asking, [patient], body)
+    patient = parse_patient(parse_json(body), services.clock.today(), services.clock.zone)
+    assessments = services.get(AssessmentService)
+    [entry] = await assessments.answer([patient], *asking, _retry(request, caller, body))
     return Response(entry.json, media_type=JSON)
 
 
@@ -134,26 +131,26 @@ async def predict_batch(request: Request) -> Response:
     services = services_of(request)
     settings, assessments = services.settings, services.get(AssessmentService)
     query = {name: text for name, text in request.query_params.items() if name not in OPTIONS}
-    asking = await _asking(request, caller, "batch", query)
+    origin, guideline, models = await _asking(request, caller, "batch", query)
     data, _, mapping = await uploads.read_table(request, settings.max_body_bytes)
-    sent, limit = mapping.model_dump_json().encode() + data, settings.max_batch_rows
+    retry = _retry(request, caller, mapping.model_dump_json().encode(), data)
+    models, limit = models or assessments.loaded_models.usual.models, settings.max_batch_rows
     async with assessments.batch_turns:
+        rows: Rows
         if _is_json_list(request, data):
-            rows = await run_in_threadpool(batch.from_list, data, mapping, limit, services.clock)
+            rows = await run_in_threadpool(ListRows, data, mapping, limit, services.clock)
         else:
             if "record" not in query:  # Its ID column may just count rows.
-                asking = asking._replace(origin=asking.origin._replace(record=False))
-            models = asking.models or assessments.loaded_models.usual.models
-            rows = await run_in_threadpool(
-                batch.from_table, data, mapping, models, limit, services.clock
-            )
-        entries = await _answer(request, asking, rows.patients, sent)
-        if rows.table and CSV in request.headers.get("accept", ""):
+                origin = origin._replace(record=False)
+            rows = await run_in_threadpool(TableRows, data, mapping, models, limit, services.clock)
+        guideline = guideline or assessments.guideline()
+        done = await batch.answer_batch(assessments, rows, origin, guideline, models, retry)
+        if (table := done.table) and CSV in request.headers.get("accept", ""):
             from gravida.tabular.output import to_csv
 
-            text = await run_in_threadpool(to_csv, rows.table, rows.results(entries))
+            text = await run_in_threadpool(lambda: to_csv(table, done.results()))
             return Response(text, media_type=CSV)
-        return Response(rows.as_json(entries), media_type=JSON)
+        return Response(done.as_json(), media_type=JSON)
 
 
 def _is_json_list(request: Request, data: bytes) -> bool:

@@ -7,7 +7,7 @@ import asyncio
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 from functools import partial
 from itertools import islice
@@ -16,8 +16,8 @@ import sqlalchemy as sa
 from starlette.concurrency import run_in_threadpool
 
 from gravida.assessments import entries, idempotency
-from gravida.assessments.cases import Case, Selected, select_for
-from gravida.assessments.entries import Entry, Origin
+from gravida.assessments.cases import Case, select_for
+from gravida.assessments.entries import Entry, Origin, Selected
 from gravida.assessments.idempotency import IdempotencyKey
 from gravida.assessments.models import ModelSource
 from gravida.clinical.assess import Models
@@ -29,8 +29,8 @@ from gravida.platform.errors import Unavailable
 from gravida.records.filing import Filing, RecordBatch
 from gravida.records.keeper import RecordKeeper
 
-LARGE = 50
-"""A request with more patients than this is assessed on a thread, off the event loop."""
+FEW = 50
+"""More patients than this are assessed on a thread, and as columns where they can be."""
 RECORDS_AT_A_TIME = 200
 """A batch that adds to records is committed in parts of this size, so that others get a turn."""
 REPEATS_AT_A_TIME = 5
@@ -39,7 +39,7 @@ TURN_SECONDS = 0.25
 """A transaction that has read records for this long takes up no further request."""
 
 AlsoWrite = Callable[[sa.Connection, Entry], None]
-Outcome = list[Entry] | Exception | None
+Outcome = Sequence[Entry] | Exception | None
 """None for a request that must wait for the next transaction."""
 
 
@@ -49,11 +49,11 @@ class _Request:
     models: Models
     guideline: Guideline
     retry: IdempotencyKey | None = None
-    patients: Sequence[Patient] = ()
-    """Those of a request that touches no record. It is assessed before the transaction."""
     cases: Sequence[Case] = ()
+    """Those of a request that reads records. The transaction selects and assesses them."""
+    selected: Sequence[Selected] = ()
+    entries: Sequence[Entry] = ()
     also_write: AlsoWrite | None = None
-    entries: list[Entry] = field(default_factory=list)
 
 
 class AssessmentService:
@@ -78,21 +78,31 @@ class AssessmentService:
         guideline: Guideline | None = None,
         models: Models | None = None,
         retry: IdempotencyKey | None = None,
-    ) -> list[Entry]:
+    ) -> Sequence[Entry]:
         """Returns once the answers are committed to the log, and raises `Unavailable` if not."""
-        about = origin, models or self.loaded_models.usual.models, guideline or self.guideline()
+        guideline = guideline or self.keeper.guideline
+        about = origin, models or self.loaded_models.usual.models, guideline
         if not (origin.uses_record and any("patient_id" in one.values for one in patients)):
-            request = _Request(*about, retry, patients)
-            if len(patients) > LARGE:
+            request = _Request(
+                *about, retry, (), [Selected(one, origin, guideline) for one in patients]
+            )
+            if len(patients) > FEW:
                 await run_in_threadpool(self._assess, [request])
             # Only a request that reads records is ever put off.
-            return await self._groups.submit(request) or []
-        now, answers = self.clock.local(self.clock.now()), []
+            return await self._groups.submit(request) or ()
+        now, answers = self.clock.local(self.clock.now()), list[Entry]()
         for start, some in _in_parts(patients):
             cases = [Case.of(one, origin, now) for one in some]
             key = retry.of_part(start) if retry and start else retry
             answers += await self._submit(_Request(*about, key, cases=cases))
         return answers
+
+    async def commit(
+        self, made: Sequence[Entry], origin: Origin, retry: IdempotencyKey | None
+    ) -> Sequence[Entry]:
+        """Log answers that touch no record. For a repeat, the first ones are returned instead."""
+        usual = self.loaded_models.usual.models, self.guideline()
+        return await self._submit(_Request(origin, *usual, retry, entries=made))
 
     async def answer_chart(
         self,
@@ -108,11 +118,11 @@ class AssessmentService:
             request.cases = [case]
         else:
             alone = partial(select_for, case, None, origin, request.guideline, self.clock.today())
-            request.patients = [(await run_in_threadpool(alone)).patient]
+            request.selected = [await run_in_threadpool(alone)]
         [entry] = await self._submit(request)
         return entry
 
-    async def _submit(self, request: _Request) -> list[Entry]:
+    async def _submit(self, request: _Request) -> Sequence[Entry]:
         while (answers := await self._groups.submit(request)) is None:
             pass
         return answers
@@ -120,18 +130,15 @@ class AssessmentService:
     def log(self, connection: sa.Connection, selected: Sequence[Selected]) -> list[Entry]:
         """Assess and log within a transaction that the caller owns, as HL7's does."""
         models = self.loaded_models.usual.models
-        made = self._entries_for(selected, [models] * len(selected))
+        requests = [_Request(one.origin, models, one.guideline, selected=[one]) for one in selected]
+        self._assess(requests)
+        made = [request.entries[0] for request in requests]
         entries.write(connection, made)
         return made
 
     async def _answer_group(self, requests: list[_Request]) -> list[Outcome]:
-        alike: dict[tuple[Models, Guideline], list[_Request]] = defaultdict(list)
-        for request in requests:
-            if request.patients and not request.entries:
-                alike[request.models, request.guideline].append(request)
-        for group in alike.values():
-            self._assess(group)
         try:
+            self._assess([one for one in requests if not (one.cases or one.entries)])
             if any(one.retry or one.cases or one.also_write for one in requests):
                 return await self._database.write_soon(partial(self._commit, requests))
             await entries.commit(self._database, [e for one in requests for e in one.entries])
@@ -145,20 +152,21 @@ class AssessmentService:
             return [(await self._answer_group([one]))[0] for one in requests]
 
     def _assess(self, requests: list[_Request]) -> None:
-        """Assess, as one array, requests that share their models and guideline."""
-        first = requests[0]
-        patients = [patient for request in requests for patient in request.patients]
-        origins = [request.origin for request in requests for _ in request.patients]
-        now = self.clock.now()
-        made = iter(entries.prepare(patients, origins, first.models, first.guideline, now))
+        """Those that share their models and guideline are assessed as one array."""
+        alike: dict[tuple[Models, Guideline], list[_Request]] = defaultdict(list)
         for request in requests:
-            request.entries = list(islice(made, len(request.patients)))
+            alike[request.models, request.guideline].append(request)
+        for (models, _), group in alike.items():
+            selected = [one for request in group for one in request.selected]
+            made = iter(entries.prepare(selected, models, self.clock.now()))
+            for request in group:
+                request.entries = list(islice(made, len(request.selected)))
 
     def _commit(self, requests: list[_Request], connection: sa.Connection) -> list[Outcome]:
         outcomes = self._file_and_log(requests, connection)
         for request, outcome in zip(requests, outcomes, strict=True):
             # By now her tasks have been rebuilt, so it may read them.
-            if request.also_write and isinstance(outcome, list):
+            if request.also_write and isinstance(outcome, Sequence):
                 request.also_write(connection, outcome[0])
         return outcomes
 
@@ -171,33 +179,19 @@ class AssessmentService:
             batch.load([case.arrival for one in waiting for case in one.cases])
             today = self.clock.day_of(batch.now)
             filing: list[_Request] = []
-            selected: list[Selected] = []
             while waiting and not (filing and time.monotonic() > until):
                 filing.append(one := waiting.popleft())
-                selected += [
+                one.selected = [
                     select_for(case, _file(batch, case, today), one.origin, one.guideline, today)
                     for case in one.cases
                 ]
-            made = iter(self._entries_for(selected, [r.models for r in filing for _ in r.cases]))
-            for request in filing:
-                request.entries = list(islice(made, len(request.cases)))
+            self._assess(filing)
             batch.write()
             # A retry waits with the request whose key it has.
             keys = {one.retry.key_digest for one in waiting if one.retry}
             later = {*waiting, *(r for r in requests if r.retry and r.retry.key_digest in keys)}
             outcomes = iter(_log(connection, [one for one in requests if one not in later]))
             return [None if one in later else next(outcomes) for one in requests]
-
-    def _entries_for(self, selected: Sequence[Selected], models: Sequence[Models]) -> list[Entry]:
-        alike: dict[tuple[Models, Guideline], list[int]] = defaultdict(list)
-        for place, one in enumerate(selected):
-            alike[models[place], one.guideline].append(place)
-        made: dict[int, Entry] = {}
-        for rules, places in alike.items():
-            patients, origins, _, links = zip(*(selected[place] for place in places), strict=True)
-            prepared = entries.prepare(patients, origins, *rules, self.clock.now(), links)
-            made.update(zip(places, prepared, strict=True))
-        return [made[place] for place in range(len(selected))]
 
 
 def _file(batch: RecordBatch, case: Case, today: date) -> Filing | None:

@@ -13,13 +13,13 @@ from gravida.auth.principal import Principal, Role
 from gravida.auth.refusals import SignInRefused
 from gravida.platform.errors import Forbidden, Unauthenticated
 from gravida.platform.problems import MEDIA_TYPE
-from gravida.platform.services import services_of
+from gravida.platform.services import header, services_of
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 
 def bearer_token(request: Request) -> str | None:
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    scheme, _, token = header(request, b"authorization").partition(" ")
     return token.strip() or None if scheme.lower() == "bearer" else None
 
 

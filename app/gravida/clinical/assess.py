@@ -17,13 +17,13 @@ from gravida.clinical.guidelines import Guideline
 from gravida.clinical.interpretation import Comparison
 from gravida.clinical.outline import Outline, Outliner, stand_in
 from gravida.clinical.pathway import Facts, Step, anchor_day, facts_of, window_dates
-from gravida.clinical.patient import Patient
+from gravida.clinical.patient import Patient, Reported
 from gravida.clinical.risk import Fit, ModelVersion, estimate, fit_of, notices_of, unused_extras
 from gravida.clinical.scorer import BANDS, Marks
 from gravida.clinical.severity import gravest, notice_severity, severity_rank
 from gravida.clinical.situation import situation_of
 from gravida.clinical.units import MMOL_L
-from gravida.clinical.verdict import judge
+from gravida.clinical.verdict import Verdict, judge
 
 _REMEMBERED = 32_768
 
@@ -52,8 +52,8 @@ class Profile:
 class Conclusion(NamedTuple):
     advice: Advice
     severity: Severity
+    summary: str
     notices: tuple[Notice, ...]
-    """Those about the risk."""
 
 
 class Profiler:
@@ -94,55 +94,85 @@ def assess(patients: Sequence[Patient], models: Models, guideline: Guideline) ->
             estimates = estimate([patients[row] for row in rows], version, guideline)
             for row, risk, marked in zip(rows, *estimates, strict=True):
                 risks[row], marks[row] = risk, marked
-    return list(map(_assessment, patients, profiles, risks, map(_conclusion, profiles, marks)))
+    return list(map(_assessment, patients, profiles, risks, map(conclusion_of, profiles, marks)))
 
 
 @lru_cache(maxsize=_REMEMBERED)
-def _conclusion(profile: Profile, packed_marks: bytes) -> Conclusion:
+def conclusion_of(profile: Profile, packed_marks: bytes) -> Conclusion:
     facts, marks = profile.facts, Marks.unpack(packed_marks)
     if BANDS[marks.band] == "higher":
         facts = facts._replace(higher_risk=True)
-    notices = notices_of(profile.fit, marks, facts.verdict.situation.guideline)
-    return Conclusion(*advise(facts, marks.elevated), tuple(notices))
+    verdict = facts.verdict
+    notices = (*verdict.notices, *notices_of(profile.fit, marks, verdict.situation.guideline))
+    return Conclusion(*advise(facts, marks.elevated), verdict.summary, notices)
 
 
 def _assessment(
     patient: Patient, profile: Profile, risk: Risk | None, conclusion: Conclusion
 ) -> Assessment:
-    verdict, fit = profile.facts.verdict, profile.fit
-    advice, severity, about_risk = conclusion
-    summary, notices = verdict.summary, [*verdict.notices, *patient.notices, *about_risk]
-    if risk and fit.superseded:
-        risk["superseded"] = True
-    if fit.version and "extra" in patient.given:
-        notices += unused_extras(patient.values, fit.version.scorer(verdict.situation.guideline))
-    if patient.notices and (unused := gravest(map(notice_severity, patient.notices))) != "none":
-        notices.sort(key=lambda notice: -severity_rank(notice_severity(notice)))
+    verdict, values, reported = profile.facts.verdict, patient.values, patient.reported
+    if "extra" in patient.given and (version := profile.fit.version):
+        unused = unused_extras(values, version.scorer(verdict.situation.guideline))
+        conclusion = conclusion._replace(notices=(*conclusion.notices, *unused))
+    if patient.notices:
+        conclusion = _with_notices(conclusion, verdict, patient.notices)
+    evidence = [
+        evidence_of(one, reported.get(one[0]) or values[one[0]]) for one in verdict.comparisons
+    ]
+    test = recommendation_of(conclusion.advice.step, patient).copy()
+    return assessment_of(profile, conclusion, values.get("patient_id"), evidence, risk, test)
+
+
+def _with_notices(conclusion: Conclusion, verdict: Verdict, told: list[Notice]) -> Conclusion:
+    """`told` are about how her values were read. One may tell of a grave result that was not."""
+    advice, severity, summary, notices = conclusion
+    place = len(verdict.notices)
+    notices = (*notices[:place], *told, *notices[place:])
+    if (unused := gravest(map(notice_severity, told))) != "none":
+        notices = tuple(sorted(notices, key=lambda one: -severity_rank(notice_severity(one))))
         advice = with_unused_result(advice, verdict, unused, notices[0]["text"])
         severity = gravest((severity, unused))
         if unused == "critical" and not verdict.critical:
             summary = (
                 f"CRITICAL: there is a critical result that this finding leaves out. {summary}"
             )
-    action, next_step, step = advice
+    return Conclusion(advice, severity, summary, notices)
+
+
+def assessment_of(
+    profile: Profile,
+    conclusion: Conclusion,
+    patient_id: str | None,
+    evidence: list[Evidence],
+    risk: Risk | None,
+    recommendation: Recommendation,
+) -> Assessment:
+    verdict = profile.facts.verdict
+    (action, next_step, _), severity, summary, notices = conclusion
+    if risk and profile.fit.superseded:
+        risk["superseded"] = True
     return {
-        "patient_id": patient.values.get("patient_id"),
+        "patient_id": patient_id,
         "diagnosis": {
             "finding": verdict.finding,
             "guideline": verdict.situation.guideline.name,
             "summary": summary,
-            "evidence": [_evidence(patient, one) for one in verdict.comparisons],
+            "evidence": evidence,
             "needs": verdict.needs,
             "possible": verdict.possible,
         },
         "risk": risk,
         "severity": severity,
         "action": action,
-        "recommendation": _recommendation(step, step and anchor_day(step.anchor, patient)).copy(),
+        "recommendation": recommendation,
         "next_step": next_step,
         "critical": severity == "critical",
-        "notices": notices,
+        "notices": [*notices],
     }
+
+
+def recommendation_of(step: Step | None, patient: Patient) -> Recommendation:
+    return _recommendation(step, step and anchor_day(step.anchor, patient))
 
 
 @lru_cache(maxsize=_REMEMBERED)
@@ -159,12 +189,10 @@ def _recommendation(step: Step | None, anchor: date | None) -> Recommendation:
     }
 
 
-def _evidence(patient: Patient, comparison: Comparison) -> Evidence:
+def evidence_of(comparison: Comparison, result: float | Reported) -> Evidence:
     field, threshold, met, rule = comparison
-    value, unit, comparator = patient.reported.get(field) or (
-        patient.values[field],
-        COLUMN_FIELDS[field].units[0],
-        None,
+    value, unit, comparator = (
+        result if isinstance(result, Reported) else (result, COLUMN_FIELDS[field].units[0], None)
     )
     if unit not in threshold.published:
         value, unit = round(MMOL_L.from_default(value), 1), MMOL_L

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import chain, compress, repeat
 from math import nan
 from operator import not_
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,7 @@ from gravida.scoring.model import Model
 from gravida.scoring.network import Floats
 
 ADULT = 18
+_OF_WOMEN_ONLY, _NOTHING = frozenset(OF_WOMEN_ONLY), frozenset[str]()
 
 
 def band_of(probability: float, baseline: float) -> Band:
@@ -109,43 +110,55 @@ def estimate(
 ) -> tuple[list[Risk], list[bytes]]:
     """Score the patients as one array. Each gets a risk, and her packed `Marks`."""
     scorer = version.scorer(guideline)
-    document, drivers = scorer.model.document, scorer.drivers
-    scores = scorer.score(table_of(patients, scorer))
-    alike: Any = dict.fromkeys(Risk.__annotations__) | {
-        "baseline": scorer.baseline,
-        "outcome": document.meaning.outcome,
-        "model": version.name,
-        "version": version.number,
-        "algorithm": document.algorithm,
-    }
-    can_be_certain, marks = bool(document.certainties), _as_bytes(scores.marks())
+    scores, drivers = scorer.score(table_of(patients, scorer)), scorer.drivers
+    marks = as_bytes(scores.marks())
     risks: list[Risk] = []
     for patient, probability, marked, effect, ranking, counted in zip(
         patients,
         scores.probability.tolist(),
         marks,
         scores.effects.tolist(),
-        (-abs(scores.effects)).argsort(kind="stable").tolist(),
-        _as_bytes(scores.counted),
+        ranked(scores.effects).tolist(),
+        as_bytes(scores.counted),
         strict=True,
     ):
-        missing, adjusted_for = _missing_and_adjusted(scorer, counted)
-        if patient.values.get("sex") == "male":
-            unasked = set(OF_WOMEN_ONLY) - patient.values.keys()
-            ranking = [i for i in ranking if drivers[i] not in unasked]
-            missing = [name for name in missing if name not in unasked]
-        risk = alike.copy()
+        risk = risk_like(version, guideline, marked).copy()
         risk["probability"] = probability
-        risk["band"] = BANDS[marked[0]]
-        risk["elevated"] = marked[1] == 1
-        risk["superseded"] = can_be_certain and probability == 1
-        risk["drivers"] = [
-            {"field": drivers[i], "effect": effect[i]} for i in ranking if counted[i]
-        ]
-        risk["adjusted_for"] = adjusted_for.copy()
-        risk["missing"] = missing.copy()
+        risk["adjusted_for"], shown, risk["missing"] = inputs_of(
+            scorer, counted, unasked_of(patient)
+        )
+        risk["drivers"] = [{"field": drivers[i], "effect": effect[i]} for i in ranking if shown[i]]
         risks.append(risk)
     return risks, marks
+
+
+@lru_cache(maxsize=4096)
+def risk_like(version: ModelVersion, guideline: Guideline, packed_marks: bytes) -> Risk:
+    """What all risks with these marks share. The rest is None."""
+    scorer, marks = version.scorer(guideline), Marks.unpack(packed_marks)
+    document = scorer.model.document
+    risk: Any = dict.fromkeys(Risk.__annotations__) | {
+        "baseline": scorer.baseline,
+        "elevated": marks.elevated,
+        "band": BANDS[marks.band],
+        "superseded": marks.certain and bool(document.certainties),
+        "outcome": document.meaning.outcome,
+        "model": version.name,
+        "version": version.number,
+        "algorithm": document.algorithm,
+    }
+    return cast(Risk, risk)
+
+
+def ranked(effects: Floats) -> NDArray[np.intp]:
+    """Each row's drivers, the strongest first and NaN last."""
+    return (-abs(effects)).argsort(kind="stable")
+
+
+def unasked_of(patient: Patient) -> frozenset[str]:
+    """What a man was not asked is neither missing nor a driver."""
+    values = patient.values
+    return _OF_WOMEN_ONLY.difference(values) if values.get("sex") == "male" else _NOTHING
 
 
 def bands_for(
@@ -156,17 +169,22 @@ def bands_for(
     return [BANDS[band] for band in scorer.score(table_of(patients, scorer), explain=False).band]
 
 
-def _as_bytes(flags: NDArray[Any]) -> list[bytes]:
+def as_bytes(flags: NDArray[Any]) -> list[bytes]:
     """Each row of an array of bytes, in a form that can be a key."""
     rows: list[bytes] = np.ascontiguousarray(flags).view(f"V{flags.shape[1]}").ravel().tolist()
     return rows
 
 
 @lru_cache(maxsize=4096)
-def _missing_and_adjusted(scorer: Scorer, counted: bytes) -> tuple[list[str], list[str]]:
-    fields = scorer.model.fields
-    history = compress(scorer.drivers[len(fields) :], counted[len(fields) :])
-    return [*compress(fields, map(not_, counted))], [*history]
+def inputs_of(
+    scorer: Scorer, counted: bytes, unasked: frozenset[str]
+) -> tuple[list[str], bytes, list[str]]:
+    """What her risk is `adjusted_for`, which of the drivers it shows, and what is `missing`."""
+    fields, drivers = scorer.model.fields, scorer.drivers
+    history = compress(drivers[len(fields) :], counted[len(fields) :])
+    shown = (is_in and name not in unasked for name, is_in in zip(drivers, counted, strict=True))
+    missing = (name for name in compress(fields, map(not_, counted)) if name not in unasked)
+    return [*history], bytes(shown), [*missing]
 
 
 def table_of(patients: Sequence[Patient], scorer: Scorer) -> Floats:
@@ -174,11 +192,9 @@ def table_of(patients: Sequence[Patient], scorer: Scorer) -> Floats:
     names = scorer.columns
     cells = chain.from_iterable(map(one.values.get, names, repeat(nan)) for one in patients)
     table = np.fromiter(cells, np.float64).reshape(len(patients), len(names))
-    for column, one in enumerate(scorer.model.document.inputs):
-        if one.level:
-            name, level = one.field, one.level.casefold()
-            texts = (patient.values.get(name) for patient in patients)
-            table[:, column] = [nan if t is None else str(t).casefold() == level for t in texts]
+    for column, name, level in scorer.levels:
+        texts = [patient.values.get(name) for patient in patients]
+        table[:, column] = [nan if t is None else str(t).casefold() == level for t in texts]
     for row, patient in enumerate(patients):
         if patient.history.early_fasting_glucose:
             table[row, names.index("gestational_weeks")] = 0

@@ -118,6 +118,13 @@ class Scorer:
         The gestation is that at which the fasting glucose was drawn.
         """
 
+        self.levels = [
+            (column, one.field, one.level.casefold())
+            for column, one in enumerate(document.inputs)
+            if one.level
+        ]
+        """The columns that are 1 where a field has a certain text."""
+
         place = self.columns.index
         self._weeks, self._steroids = place("gestational_weeks"), place("corticosteroids")
         self._fasting = place("fasting_glucose")

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from gravida.assessments.cases import Case, Selected
-from gravida.assessments.entries import Entry, Origin, RecordLink
+from gravida.assessments.cases import Case
+from gravida.assessments.entries import Entry, Origin, RecordLink, Selected
 from gravida.assessments.service import AssessmentService
 from gravida.clinical.guidelines import Guideline
 from gravida.clinical.selection import select

@@ -42,6 +42,15 @@ def services_of(request: Request) -> Services:
     return services
 
 
+def header(request: Request, name: bytes) -> str:
+    """The first of that name in lower case, or nothing. `request.headers` takes far longer."""
+    for key, value in request.scope["headers"]:
+        if key == name:
+            text: str = value.decode("latin-1")
+            return text
+    return ""
+
+
 def public_url(request: Request) -> str:
     """Where others reach this server: as configured, or else as this caller did."""
     return services_of(request).settings.public_url or str(request.base_url).rstrip("/")

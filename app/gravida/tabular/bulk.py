@@ -9,19 +9,20 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from gravida.clinical.assess import Models, assess, profiler_for
+from gravida.clinical.assess import Models, assess
+from gravida.clinical.columns import Numbers, group, score, sorter_for
 from gravida.clinical.guidelines import Guideline
 from gravida.clinical.patient import Patient
-from gravida.clinical.risk import table_of
-from gravida.clinical.scorer import Flags, Scorer
+from gravida.clinical.risk import as_bytes
+from gravida.clinical.scorer import Flags
 from gravida.platform.errors import as_option
 from gravida.scoring.network import Floats
-from gravida.tabular.likeness import Likeness, Numbers, group, likeness_of
+from gravida.tabular.as_columns import columns_of
 from gravida.tabular.output import answers_frame, result_cells, with_probabilities
 from gravida.tabular.scoring import PatientTable, error_of, rows_of
 
 BLOCK_ROWS = 50_000
-"""How many rows are scored, or written, at a time."""
+"""How many rows are written at a time."""
 
 
 def answer_table(
@@ -68,51 +69,18 @@ def _score(
     table: PatientTable, models: Models, guideline: Guideline
 ) -> tuple[Floats, Numbers, Flags]:
     """Each row's probability and group, and the rows that must be answered alone."""
-    inputs = [one for version in models if version for one in version.model.document.inputs]
-    categories = {one.field for one in inputs if one.level}
-    likeness = likeness_of(table, profiler_for(models, guideline).outliner, categories)
-    first, groups = group([likeness.alone, *likeness.keys], len(table))
-    is_plain = np.zeros(len(first), bool)
-    probability, marks = np.full(len(table), np.nan), np.zeros(len(table), np.int64)
-    for scorer, (members, matrix) in _matrices(table, likeness, first, models, guideline).items():
-        is_plain[members] = True
-        if not scorer:
-            continue
-        row_of_group = np.full(len(first), -1)
-        row_of_group[members] = np.arange(len(members))
-        rows = np.flatnonzero(row_of_group[groups] >= 0)
-        marked = []
-        for start in range(0, len(rows), BLOCK_ROWS):
-            block = rows[start : start + BLOCK_ROWS]
-            values = matrix[row_of_group[groups[block]]]
-            for column, name in enumerate(scorer.columns):
-                if name in likeness.numbers:
-                    values[:, column] = likeness.numbers[name][block]
-            scores = scorer.score(values, explain=False)
-            probability[block] = scores.probability
-            marked.append(scores.marks())
-        marks[rows] = group(np.concatenate(marked).T, len(rows))[1]
-    alike = group([groups, *likeness.results, marks], len(table))[1]
-    return probability, alike, ~is_plain[groups]
-
-
-def _matrices(
-    table: PatientTable, likeness: Likeness, first: Numbers, models: Models, guideline: Guideline
-) -> dict[Scorer | None, tuple[list[int], Floats]]:
-    """For each scorer, its groups and their first rows' values. Groups with a fault have none."""
-    profile_of = profiler_for(models, guideline).profile_of
-    candidates = np.flatnonzero(~likeness.alone[first])
-    numbers = iter(candidates.tolist())
-    members: dict[Scorer | None, list[int]] = {}
-    parts: dict[Scorer | None, list[Floats]] = {}
-    for batch in table.batches(first[candidates].tolist()):
-        patients: dict[Scorer | None, list[Patient]] = {}
-        for index, (row, number) in enumerate(zip(rows_of(batch, table.today), numbers)):  # noqa: B905
-            if isinstance(row, Patient) and not (row.notices or batch.problems.get(index)):
-                version = profile_of(row).fit.version
-                scorer = version.scorer(guideline) if version else None
-                patients.setdefault(scorer, []).append(row)
-                members.setdefault(scorer, []).append(number)
-        for scorer, some in patients.items():
-            parts.setdefault(scorer, []).append(table_of(some, scorer) if scorer else np.empty(0))
-    return {scorer: (members[scorer], np.concatenate(parts[scorer])) for scorer in members}
+    rows = sorter_for(models, guideline).sort(columns_of(table, with_ids=False), table.today.day)
+    probability, groups = np.full(len(table), np.nan), np.full(len(table), -1)
+    numbers: dict[object, int] = {}
+    for block in score(rows, explain=False):
+        marks = block.scores.marks() if block.scores else np.zeros((len(block.rows), 1), np.uint8)
+        first, alike = group([block.likeness_of_row, *marks.T], len(marks))
+        likenesses = map(block.likenesses.__getitem__, block.likeness_of_row[first].tolist())
+        own = [
+            numbers.setdefault((one.profile, one.extras, marked), len(numbers))
+            for one, marked in zip(likenesses, as_bytes(marks[first]), strict=True)
+        ]
+        groups[block.rows] = np.array(own)[alike]
+        if block.scores:
+            probability[block.rows] = block.scores.probability
+    return probability, groups, groups < 0

@@ -41,14 +41,14 @@ class Today(NamedTuple):
 
 class PatientTable(Table):
     places: list[int]
-    """For each row that `rows` returned, its place in the sheet's cells."""
+    """For each row that has a result, its place in the sheet's cells."""
     errors: dict[int, Invalid | None]
     """By that place, what was wrong with the cells that a patient does without."""
 
     def __init__(
         self, data: bytes, mapping: Mapping, models: Models, today: Today, max_rows: int
     ) -> None:
-        self.today = today
+        self.today, self.errors = today, {}
         super().__init__(
             data,
             mapping,
@@ -60,12 +60,15 @@ class PatientTable(Table):
 
     def rows(self) -> list[Row]:
         """Every row, in order, but for those that lack a required field."""
-        self.places, self.errors, rows = [], {}, []
-        for batch in self.batches():
-            places, kept = self.keep(batch, rows_of(batch, self.today))
-            self.places += places
+        rows = self.rows_at(range(len(self)))
+        self.places = list(rows)
+        return list(rows.values())
+
+    def rows_at(self, places: Sequence[int]) -> dict[int, Row]:
+        rows: dict[int, Row] = {}
+        for batch in self.batches(places):
+            rows.update(zip(*self.keep(batch, rows_of(batch, self.today)), strict=True))
             self.errors |= {batch.places[k]: error_of(batch, k) for k in batch.problems}
-            rows += kept
         return rows
 
     def keep(self, batch: RowChunk, rows: Sequence[T | str]) -> tuple[list[int], list[T]]:

@@ -10,7 +10,8 @@ from urllib.parse import quote
 from fastapi import APIRouter, Response
 from starlette.concurrency import run_in_threadpool
 
-from gravida.assessments.batch import Batch, from_table
+from gravida.assessments.batch import Batch, answer_batch
+from gravida.assessments.batch_rows import TableRows
 from gravida.assessments.entries import Entry, Origin
 from gravida.assessments.idempotency import IdempotencyKey
 from gravida.assessments.service import AssessmentService
@@ -66,15 +67,15 @@ async def results(page: ClinicianUploading) -> Response:
         try:
             guideline = assessments.guideline(form.text.get("guideline"))
             mapping = mapping_form.read(form)
-            batch = await run_in_threadpool(
-                from_table, form.file, mapping, models, most, page.services.clock
+            rows = await run_in_threadpool(
+                TableRows, form.file, mapping, models, most, page.services.clock
             )
             origin = Origin(page.caller, SOURCE, record="record" in form.text)
             retry = _same_batch(page, mapping, guideline.name)
-            entries = await assessments.answer(batch.patients, origin, guideline, models, retry)
+            batch = await answer_batch(assessments, rows, origin, guideline, models, retry)
         except GravidaError as error:
             return await run_in_threadpool(_mapping_page, page, error)
-        return await run_in_threadpool(_download, form, batch, entries)
+        return await run_in_threadpool(_download, form, batch)
 
 
 def _same_batch(page: PageRequest, mapping: Mapping, guideline: str) -> IdempotencyKey:
@@ -84,20 +85,21 @@ def _same_batch(page: PageRequest, mapping: Mapping, guideline: str) -> Idempote
     return IdempotencyKey.of(page.caller.id, key, b"")
 
 
-def _download(form: Form, batch: Batch, entries: list[Entry]) -> Response:
+def _download(form: Form, batch: Batch) -> Response:
     from gravida.tabular.output import BOM, to_csv, to_xlsx
 
     assert batch.table is not None
     suffix, write = ("csv", to_csv) if form.text.get("format") == "csv" else ("xlsx", to_xlsx)
     name = quote(f"{PurePath(form.file_name).stem}-results.{suffix}", safe="")
     headers = {"Content-Disposition": f"attachment; filename*=utf-8''{name}"}
-    headers |= _summary(batch, entries)
-    content = BOM * (suffix == "csv") + write(batch.table, batch.results(entries), as_control)
+    headers |= _summary(batch)
+    content = BOM * (suffix == "csv") + write(batch.table, batch.results(), as_control)
     return Response(content, 200, pages.HEADERS | headers, "application/octet-stream")
 
 
-def _summary(batch: Batch, entries: list[Entry]) -> dict[str, str]:
+def _summary(batch: Batch) -> dict[str, str]:
     """What the page says once the file has arrived, and in which colour."""
+    entries = [row for row in batch.rows if isinstance(row, Entry)]
     counts: Counter[Severity] = Counter(entry.answer["severity"] for entry in entries)
     refused = (row for row in batch.rows if isinstance(row, GravidaError))
     counts.update("critical" for row in refused if row.details.get("critical"))

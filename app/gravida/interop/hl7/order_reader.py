@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from gravida.assessments.cases import Selected, select_for
-from gravida.assessments.entries import Origin
+from gravida.assessments.cases import select_for
+from gravida.assessments.entries import Origin, Selected
 from gravida.assessments.service import AssessmentService
 from gravida.auth.audit import Actor
 from gravida.clinical.answer import Answer

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 import orjson
 import sqlalchemy as sa
 
-from gravida.assessments.cases import Selected
-from gravida.assessments.entries import Origin, read_answer
+from gravida.assessments.entries import Origin, Selected, read_answer
 from gravida.assessments.service import AssessmentService
 from gravida.assessments.tables import predictions
 from gravida.auth.audit import Actor

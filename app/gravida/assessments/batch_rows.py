@@ -1,0 +1,114 @@
+"""A batch's rows, from a JSON list or a table: as columns, or one by one."""
+
+from collections.abc import Sequence
+from datetime import date
+from itertools import chain, count
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import orjson
+
+from gravida.clinical.assess import Models
+from gravida.clinical.columns import ABSENT, Columns
+from gravida.clinical.patient import ACCEPTED, Patient, patient_or_error
+from gravida.platform.bodies import parse_json_items
+from gravida.platform.clock import Clock
+from gravida.platform.errors import Invalid, TooLarge
+from gravida.tabular.mapping import OPTIONS, Mapping
+
+if TYPE_CHECKING:
+    from gravida.tabular.scoring import PatientTable
+
+_COLUMN_OF = {name: place for place, name in enumerate(ACCEPTED)}
+
+
+class ListRows:
+    table = None
+
+    def __init__(self, data: bytes, mapping: Mapping, max_rows: int, clock: Clock) -> None:
+        if mapping != Mapping():
+            raise Invalid(f"The options {', '.join(OPTIONS)} are for a table file, not for JSON.")
+        given, self._faults = parse_json_items(data)
+        if not isinstance(given, list):
+            raise Invalid("The body must be a JSON list of patients, or a table file.")
+        if len(given) > max_rows:
+            raise TooLarge(f"A batch holds at most {max_rows:,} patients: split this one.")
+        self._given: list[Any] = given
+        self.today, self._zone = clock.today(), clock.zone
+
+    def __len__(self) -> int:
+        return len(self._given)
+
+    @property
+    def has_ids(self) -> bool:
+        return any(type(row) is dict and "patient_id" in row for row in self._given)
+
+    def read(self, places: Sequence[int]) -> dict[int, Patient | Invalid]:
+        faults, given = self._faults, self._given
+        return {
+            k: faults.get(k) or patient_or_error(given[k], self.today, self._zone) for k in places
+        }
+
+    def columns(self) -> Columns:
+        """A row with anything but the usual fields is alone."""
+        usual = frozenset(ACCEPTED).issuperset
+        rows = [row if type(row) is dict and usual(row) else {} for row in self._given]
+        lengths = np.fromiter(map(len, rows), np.intp, len(rows))
+        alone = lengths == 0
+        alone[list(self._faults)] = True
+
+        cells = list(map(orjson.dumps, chain.from_iterable(map(dict.items, rows))))
+        names = dict(zip(cells, chain.from_iterable(rows), strict=True))
+        code_of = dict(zip(names, count(1)))
+        found = np.fromiter(map(code_of.__getitem__, cells), np.intp, len(cells))
+        column_of = np.array([0, *map(_COLUMN_OF.__getitem__, names.values())])
+        codes = np.zeros((len(ACCEPTED), len(rows)), np.int32)
+        codes[column_of[found], np.arange(len(rows)).repeat(lengths)] = found
+        by_name = {name: codes[_COLUMN_OF[name]] for name in set(names.values())}
+        return Columns([ABSENT, *names], by_name, alone)
+
+    def inputs(self, places: Sequence[int], _: Columns) -> list[str]:
+        """These rows as they were given, as JSON."""
+        return list(map(bytes.decode, map(orjson.dumps, map(self._given.__getitem__, places))))
+
+
+class TableRows:
+    def __init__(
+        self, data: bytes, mapping: Mapping, models: Models, max_rows: int, clock: Clock
+    ) -> None:
+        from gravida.tabular.scoring import Today, read_patients
+
+        self.today: date = clock.today()
+        today = Today(self.today, clock.zone)
+        self.table: PatientTable = read_patients(data, mapping, models, today, max_rows)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def has_ids(self) -> bool:
+        return bool(self.table.plan.reading("patient_id"))
+
+    def read(self, places: Sequence[int]) -> dict[int, Patient | Invalid]:
+        """Without those that lack a required field."""
+        return self.table.rows_at(places)
+
+    def columns(self) -> Columns:
+        from gravida.tabular.as_columns import columns_of
+
+        columns = columns_of(self.table, with_ids=True)
+        if not columns.codes.keys() <= ACCEPTED.keys():  # A timing, or a site's own input.
+            columns.alone[:] = True
+        return columns
+
+    def inputs(self, places: Sequence[int], columns: Columns) -> list[str]:
+        """These rows' usable cells, as JSON."""
+        # No field's name has a comma.
+        members = (f",{one[1:-1].replace(b',', b':', 1).decode()}" for one in columns.members[1:])
+        texts = np.array(["", *members], object)
+        rows = np.array(places)
+        cells = [texts[codes[rows]].tolist() for codes in columns.codes.values()]
+        return [f"{{{row[1:]}}}" for row in map("".join, zip(*cells, strict=True))]
+
+
+Rows = ListRows | TableRows
