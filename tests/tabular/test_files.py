@@ -129,6 +129,10 @@ def test_a_group_of_the_babys_columns():
     assert values("Mother,,Baby,\nAge,BMI,Sex,Weight\n30,22,M,3.4\n") == [{"age": 30, "bmi": 22}]
 
 
+def test_the_separator_that_names_most_fields_beats_one_that_makes_more_cells():
+    assert values("Age;BMI;Note\n31;27,5;a, b, c, d, e\n") == [{"age": 31, "bmi": 27.5}]
+
+
 def test_a_decimal_mark_is_never_guessed():
     assert "could be 1.234 or 1234" in errors("age;insulin_2h\n30;1,234\n")[0]
     assert "could be 1.234 or 1234" in errors("bmi;insulin_2h\n22,5;1.234\n")[0]

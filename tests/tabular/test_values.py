@@ -238,3 +238,16 @@ def test_correcting_one_column_never_changes_how_another_is_read(seed):
         assert [one for one in after if one[0] != header] == [
             one for one in before if one[0] != header
         ]
+
+
+@pytest.mark.parametrize(
+    ("header", "usable", "unusable"),
+    [("FBS", "40", "39.9"), ("FBS", "2200", "2201"), ("FBS (mmol/L)", "40", "200")],
+)
+def test_a_plain_number_is_held_to_the_range_of_its_unit(header, usable, unusable):
+    assert list(map(bool, errors(f"{header}\n{usable}\n{unusable}\n"))) == [False, True]
+
+
+def test_what_planning_read_does_not_outlive_a_change_of_reader():
+    """The weeks are first read before the table's decimal mark is known."""
+    assert values("Gestation;BMI\n24,500;27,5\n")[0]["gestational_weeks"] == 24.5

@@ -13,6 +13,7 @@ from gravida.tabular.report import ColumnReport
 
 SAMPLE = 1000
 _REMEMBERED_TEXTS = 20_000
+_IS_FILLED = ~pl.first().str.strip_chars().str.to_lowercase().is_in(list(MISSING))
 # A number that can only have this decimal mark: 5.1 and 0.125, but not 1.234.
 _DECIMAL = r"^[^\w.,]*(\d*{0}(\d\d?|\d{{4,}})|(0|\d{{4,}}|\d+[., ]\d{{3}}){0}\d{{3}})([^\d.,]|$)"
 _NOTATION = [
@@ -70,7 +71,7 @@ class Column:
 
     @property
     def read(self) -> Callable[[str], Any]:
-        """Its reader's `read`, which remembers texts until the column gets another reader."""
+        """Its reader's `read`, which remembers texts until the reader changes."""
         assert self.reader
         if not self._memory or self._memory[0] != self.reader:
             self._memory = self.reader, lru_cache(_REMEMBERED_TEXTS)(self.reader.read)
@@ -85,7 +86,7 @@ class Column:
     def sample(self) -> list[str]:
         """Values from the whole length of the column."""
         texts = self.texts.gather_every(len(self.texts) // (50 * SAMPLE) + 1)
-        filled = texts.filter(~texts.str.strip_chars().str.to_lowercase().is_in(list(MISSING)))
+        filled = texts.filter(texts.to_frame().select_seq(_IS_FILLED).to_series())
         return filled.gather_every(len(filled) // SAMPLE + 1).to_list()
 
     @cached_property
@@ -94,8 +95,10 @@ class Column:
 
     @property
     def variety(self) -> list[str]:
-        """Every text of the sample once, and perhaps others. A check that none of them fails
-        can do without the sample, which costs more than a column's few distinct texts."""
+        """Each text of the sample once, and perhaps others of the column.
+
+        A check that finds no fault in these need not take the sample, which is slower.
+        """
         return self.distinct.to_list() if len(self.distinct) <= SAMPLE else list(set(self.sample))
 
     @property

@@ -86,8 +86,14 @@ def _parse(
     """A block's rows, and their faults. A quoted cell at its end may run on into `text`."""
     lines = pl.Series([block.removesuffix("\n")]).str.split("\n").explode()
     if _is_regular(lines, separator, width):
-        content = block.encode()
-        yield pl.read_csv(content, has_header=False, separator=separator, infer_schema=False), {}
+        cells = pl.read_csv(
+            block.encode(),
+            has_header=False,
+            separator=separator,
+            schema={str(place): pl.String for place in range(width)},
+            empty_string_is_null=False,
+        )
+        yield cells, {}
         return
     records = _records(chain(io.StringIO(block), limits.rest_of_row(text)), separator)
     last_line, most = len(lines), _BATCH_CELLS // width

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Collection, Iterable
+from itertools import chain
 from typing import NamedTuple
 
 import chardet
@@ -29,6 +30,7 @@ _TOTAL = (
 )
 _STATISTIC = r"(?i)^\s*(sum|mean|median|average|avg)\s*(\(.*\))?:?\s*$"
 _SPREAD = r"(?i)^\s*(min(imum)?|max(imum)?|sd|std\.? ?dev|count|n)\s*:?\s*$"
+_FILLED = r"[^\s-]"
 _FOOT_ROWS = 8
 
 
@@ -136,8 +138,8 @@ def _trim(sheet: Sheet) -> None:
     """Take out empty or ruled rows, repeats of the header, and wholly blank columns."""
     cells = sheet.cells
     texts = [pl.col(str(place)) for place in range(len(sheet.headers))]
-    filled = [text.str.contains(r"[^\s-]") for text in texts]
-    empty = _rows_where(cells, [*(~one for one in filled), pl.col(FAULT).is_null()])
+    blank = (~text.str.contains(_FILLED) for text in texts)
+    empty = _rows_where(cells, chain(blank, [pl.col(FAULT).is_null()]))
     same = (
         text.str.strip_chars(" \ufeff") == header.strip(" \ufeff")
         for text, header in zip(texts, sheet.headers, strict=True)
@@ -150,34 +152,40 @@ def _trim(sheet: Sheet) -> None:
     kept = [
         place
         for place, name in enumerate(sheet.headers)
-        if name.strip() or cells.select(filled[place].any()).item()
+        if name.strip() or cells[str(place)].str.contains(_FILLED).any()
     ]
     if not kept:
         raise Malformed(NO_TABLE)
     sheet.headers = [sheet.headers[place].lstrip("\ufeff") for place in kept]
-    renamed = (texts[old].alias(str(new)) for new, old in enumerate(kept))
-    sheet.cells = cells.select(*renamed, ROW, FAULT).rechunk()
+    renamed = (cells[str(old)].alias(str(new)) for new, old in enumerate(kept))
+    sheet.cells = pl.DataFrame([*renamed, cells[ROW], cells[FAULT]]).rechunk()
 
 
 def _rows_where(cells: pl.DataFrame, tests: Iterable[pl.Expr]) -> list[int]:
     """The numbers of the rows that pass every test. Few pass the first, so the rest cost little."""
     for test in tests:
-        if (cells := cells.filter(test)).is_empty():
-            break
+        if not (passed := cells.select_seq(test).to_series()).any():
+            return []
+        cells = cells.filter(passed)
     return cells[ROW].to_list()
 
 
 def _mark_totals(sheet: Sheet) -> None:
     columns = [sheet.texts(place) for place in range(len(sheet.headers))]
-    labels = columns[0]
-    for texts in columns[1:10]:
-        labels = labels.zip_with(labels != "", texts)
-    total = _says_total(labels)
+    total = _says_total(_labels(columns))
     if _ends_with_sums(columns):
         total = total.scatter(len(total) - 1, True)
     if total.any():
         fault = pl.when(total).then(pl.lit(TOTAL)).otherwise(FAULT)
         sheet.cells = sheet.cells.with_columns(fault.alias(FAULT))
+
+
+def _labels(columns: list[pl.Series]) -> pl.Series:
+    """Each row's first text."""
+    if (columns[0] != "").all():
+        return columns[0]
+    first = pl.coalesce(pl.when(texts != "").then(texts) for texts in columns[:10])
+    return pl.select(first.fill_null("")).to_series()
 
 
 def _says_total(labels: pl.Series) -> pl.Series:

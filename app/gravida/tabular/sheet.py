@@ -40,12 +40,14 @@ class Sheet:
 
 def numbered(cells: pl.DataFrame, above: int, faults: Mapping[int, str] = {}) -> pl.DataFrame:
     """Rows in the form of `Sheet.cells`. `above` counts the rows before them."""
-    fault = pl.Series(dtype=pl.String).clear(len(cells))
+    fault = pl.Series([None], dtype=pl.String).new_from_index(0, len(cells))
     if faults:
         fault = fault.scatter(list(faults), list(faults.values()))
-    cells = cells.rename({name: str(place) for place, name in enumerate(cells.columns)})
+    if any(texts.has_nulls() for texts in cells):
+        cells = cells.fill_null("")
+    columns = [texts.alias(str(place)) for place, texts in enumerate(cells)]
     numbers = pl.int_range(above + 1, above + 1 + len(cells), eager=True)
-    return pl.DataFrame([*cells.fill_null(""), numbers.alias(ROW), fault.alias(FAULT)])
+    return pl.DataFrame([*columns, numbers.alias(ROW), fault.alias(FAULT)])
 
 
 def as_frame(rows: Sequence[Sequence[str]], width: int) -> pl.DataFrame:
