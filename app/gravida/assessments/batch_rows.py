@@ -1,5 +1,6 @@
 """A batch's rows, from a JSON list or a table: as columns, or one by one."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
 from itertools import chain, count
@@ -18,8 +19,6 @@ from gravida.tabular.mapping import OPTIONS, Mapping
 
 if TYPE_CHECKING:
     from gravida.tabular.scoring import PatientTable
-
-_COLUMN_OF = {name: place for place, name in enumerate(ACCEPTED)}
 
 
 class ListRows:
@@ -57,15 +56,16 @@ class ListRows:
         alone = lengths == 0
         alone[list(self._faults)] = True
 
-        cells = list(map(orjson.dumps, chain.from_iterable(map(dict.items, rows))))
-        names = dict(zip(cells, chain.from_iterable(rows), strict=True))
-        code_of = dict(zip(names, count(1)))
-        found = np.fromiter(map(code_of.__getitem__, cells), np.intp, len(cells))
-        column_of = np.array([0, *map(_COLUMN_OF.__getitem__, names.values())])
-        codes = np.zeros((len(ACCEPTED), len(rows)), np.int32)
-        codes[column_of[found], np.arange(len(rows)).repeat(lengths)] = found
-        by_name = {name: codes[_COLUMN_OF[name]] for name in set(names.values())}
-        return Columns([ABSENT, *names], by_name, alone)
+        code_of = defaultdict(count(1).__next__, {ABSENT: 0})
+        cells = map(orjson.dumps, chain.from_iterable(map(dict.items, rows)))
+        found = np.fromiter(map(code_of.__getitem__, cells), np.int32)
+        names = [member.split(b'"', 2)[1] for member in code_of]
+        column_of = {name: place for place, name in enumerate(set(names))}
+        column_of_code = np.array(list(map(column_of.__getitem__, names)))
+        codes = np.zeros((len(column_of), len(rows)), np.int32)
+        codes[column_of_code[found], np.arange(len(rows)).repeat(lengths)] = found
+        by_name = {name.decode(): codes[place] for name, place in column_of.items() if name}
+        return Columns(list(code_of), by_name, alone)
 
     def inputs(self, places: Sequence[int], _: Columns) -> list[str]:
         """These rows as they were given, as JSON."""
