@@ -37,6 +37,8 @@ REPEATS_AT_A_TIME = 5
 """A part holds no more rows than this for one person, since each reads her whole record."""
 TURN_SECONDS = 0.25
 """A transaction that has read records for this long takes up no further request."""
+PATIENCE_SECONDS = 0.001
+"""How long a group waits for the callers of the last one. A lone caller never waits."""
 
 AlsoWrite = Callable[[sa.Connection, Entry], None]
 Outcome = Sequence[Entry] | Exception | None
@@ -64,7 +66,7 @@ class AssessmentService:
         self._database = database
         self.batch_turns = asyncio.Semaphore(2)
         """A batch holds a turn while its rows are in memory, far larger than they were sent."""
-        self._groups = MicroBatcher(self._answer_group)
+        self._groups = MicroBatcher(self._answer_group, PATIENCE_SECONDS)
 
     def guideline(self, name: str | None = None) -> Guideline:
         """The named guideline, or the site's own."""

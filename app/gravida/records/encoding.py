@@ -2,7 +2,9 @@
 
 import hashlib
 from datetime import date, datetime
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import compress
+from operator import ne
 from typing import Any, NamedTuple
 
 import orjson
@@ -24,12 +26,13 @@ _time_of = lru_cache(maxsize=1)(datetime.fromisoformat)
 
 def members_of(value: NamedTuple) -> dict[str, Any]:
     """A named tuple by its names, without the members that have their default."""
-    defaults = value._field_defaults
-    return {
-        name: member
-        for name, member in zip(value._fields, value, strict=True)
-        if name not in defaults or member != defaults[name]
-    }
+    differs = map(ne, value, _defaults_of(type(value)))
+    return dict(compress(zip(value._fields, value, strict=True), differs))
+
+
+@cache
+def _defaults_of(kind: Any) -> tuple[object, ...]:
+    return tuple(kind._field_defaults.get(name, object()) for name in kind._fields)
 
 
 def encode(submission: Submission) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from gravida.clinical.observation import CORRECTIONS, Condition
 from gravida.clinical.submission import Submission
@@ -13,6 +14,7 @@ MAX_FACTS = 50_000
 """A record that holds this many observations and submissions takes no more."""
 
 _RANKS = {"entered-in-error": 3, "cancelled": 3, **dict.fromkeys(CORRECTIONS, 2), "final": 1}
+_source = attrgetter("source")
 
 
 @dataclass(slots=True)
@@ -81,11 +83,14 @@ def with_facts(submission: Submission, facts: Iterable[Fact]) -> Submission:
 
 def current_versions(filed: Sequence[Filed]) -> list[Submission]:
     """Without the FHIR resources that their senders have since changed."""
+    charts = [one for one in filed if not one.subject and _has_sources(one.submission)]
+    if len(charts) < 2:
+        return [one.submission for one in filed]
     latest: dict[tuple[str, str, str], tuple[Filed, Fact]] = {}
     replaced: set[int] = set()
     stale: set[str] = set()
-    for one in filed:
-        for fact in () if one.subject else facts_of(one.submission):
+    for one in charts:
+        for fact in facts_of(one.submission):
             # A bare type, such as "Observation", is a resource that came with no id.
             if not fact.source or fact.source.isalpha():
                 continue
@@ -104,6 +109,10 @@ def current_versions(filed: Sequence[Filed]) -> list[Submission]:
         else one.submission
         for one in filed
     ]
+
+
+def _has_sources(submission: Submission) -> bool:
+    return bool(submission.person.conditions) or any(map(_source, submission.observations))
 
 
 def _replaced(earlier: Fact, later: Fact) -> Fact | None:
