@@ -31,6 +31,8 @@ MAX_BORROWED = 12
 
 _CHANGED_BY_A_BIRTH = ("parity", "pregnancies", "prior_gdm", "prior_macrosomia")
 _FIELDS_OF_CONDITION = {"gdm": ("current_gdm", "prior_gdm"), "pregnancy": ("pregnant",)}
+_NOT_CHOSEN = frozenset((*PREGNANCY_FIELDS, "age"))
+"""The timeline works these out for any day."""
 _day = attrgetter("day")
 _GLUCOSE = frozenset((*RESULTS, *NEVER_USED))
 
@@ -77,7 +79,7 @@ class Borrowing:
         """The request's own values, and those of these fields, or of any, that could bear on it."""
         offered = list(chain.from_iterable(self._own.values()))
         for field, rows in self._timeline.rows.items():
-            if field in PREGNANCY_FIELDS or (fields and field not in fields):
+            if field in _NOT_CHOSEN or (fields and field not in fields):
                 continue
             if (own := self._own.get(field)) and len(own) == len(rows):
                 continue

@@ -47,13 +47,13 @@ class Diagnoses:
         self.may_be_told_of_gdm = not timeline.mentioned.isdisjoint(("prior_gdm", "gdm"))
         self._found: dict[Pregnancy, Diagnosed | None] = {}
         self._known: dict[Pregnancy, Diagnosed | None] = {}
-        # Most results of a long record are too low to diagnose, and need not be read.
         loaded = timeline.days_after_a_load
         days = timeline.days_meeting(_least_diagnostic(timeline.guideline))
         self.days_to_read = sorted({*days, *loaded}) if days else loaded
+        """Most results of a long record are too low to diagnose, and need not be read."""
         self.days_raised = timeline.days_meeting(DIABETES) if days else days
         """The days that may hold a result in the diabetes range."""
-        if not self.days_raised:
+        if not self.days_raised:  # Python 3.11 takes a lock to fill a cached property.
             self.in_diabetes_range, self.confirmed = [], None
 
     def found_in(self, pregnancy: Pregnancy) -> Diagnosed | None:

@@ -75,15 +75,16 @@ def offer(
 def deciding_fields(guideline: Guideline, *kinds: StepKind) -> frozenset[str]:
     """The fields that can change which steps of these kinds are set for her on a known day."""
     rules, fields = PATHWAYS[guideline.name], set(_SURGERY)
-    usual = rules.gdm[0]
     if "early_test" in kinds:
         for one in (one for rule in rules.early for group in rule.criteria for one in group):
             fields |= SITUATION_FIELDS if one.threshold else {one.field}
-    if "gdm_test" in kinds and usual.criteria:
-        fields |= FIELDS.keys()  # A model may be asked, and it can take any.
-    if "periodic_test" in kinds or (
-        "gdm_test" in kinds and usual.test_under(guideline.practice) == "challenge_50"
-    ):
+    if "gdm_test" in kinds:
+        usual = rules.gdm[0]
+        if usual.criteria:
+            fields |= FIELDS.keys()  # A model may be asked, and it can take any.
+        if usual.test_under(guideline.practice) == "challenge_50":
+            fields |= SITUATION_FIELDS  # A raised result calls for the OGTT instead.
+    if "periodic_test" in kinds:
         fields |= SITUATION_FIELDS
     return frozenset(fields)
 

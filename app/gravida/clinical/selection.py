@@ -204,10 +204,8 @@ def _identity(
         given["patient_id"] = own.person.id
     if person.sex:
         given["sex"] = person.sex
-    ages = rows.pop("age", ())
-    said = next((row for row in ages if row.sender is own), None) if own and ages else None
-    if said and log.check(said):
-        given["age"] = said.given
+    if (said := rows.pop("age", None)) and log.check(said[0]):
+        given["age"] = said[0].given
     elif (age := timeline.age_on(log.today)) is not None:
         given["age"] = age
         if not person.birth_date_is_exact:

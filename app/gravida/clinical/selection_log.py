@@ -100,9 +100,7 @@ class SelectionLog:
             if field == URINE_GLUCOSE and not row.seen.value:
                 continue
             if field in MAX_AGE_DAYS and self.today - row.day > MAX_AGE_DAYS[field]:
-                self.dropped.append(
-                    (row, "stale", f"it is more than {MAX_AGE_DAYS[field]} days old")
-                )
+                self.drop([row], "stale", f"it is more than {MAX_AGE_DAYS[field]} days old")
             elif status not in self._statuses:
                 reason = "preliminary" if status == "preliminary" else "status"
                 self.drop([row], reason, f"its status is {status}")

@@ -172,7 +172,10 @@ class Timeline:
         return signs
 
     def _file_by_day(self) -> dict[int, dict[str, list[Candidate]]]:
-        """Results and loads, oldest day first. A draw just after midnight goes with its test."""
+        """Results and loads, oldest day first. A draw just after midnight goes with its test.
+
+        The same pass finds those that are `notable`.
+        """
         days: dict[int, dict[str, list[Candidate]]] = {}
         for field in filter(self.rows.__contains__, _FILED_BY_DAY):
             for row in self.rows[field]:
@@ -203,9 +206,13 @@ class Timeline:
         """The days that may hold a result at or above one of these, sound or not."""
         days = set()
         for row in self.notable:
-            field, value, unit = row.seen[:3]
-            limit = _limit(thresholds[field], field, unit) if field in thresholds else inf
-            if isinstance(value, NUMBERS) and value >= limit:
+            seen = row.seen
+            threshold, value = thresholds.get(seen.field), seen.value
+            if (
+                threshold
+                and isinstance(value, NUMBERS)
+                and value >= _limit(threshold, seen.field, seen.unit)
+            ):
                 days.add(row.day)
                 days.add(row.day - 1)  # A draw just after midnight is filed under the day before.
         return sorted(self._by_day.keys() & days) if days else []

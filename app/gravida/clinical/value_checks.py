@@ -15,24 +15,22 @@ from gravida.platform.errors import Invalid
 _UNREAD = frozenset((*NEVER_USED, URINE_GLUCOSE))
 
 
-_USUAL: dict[tuple[str, str | None], tuple[float, float, str | None]] = {
-    (name, spelling): (
-        unit.from_default(low),
-        unit.from_default(high),
-        unit.name if place else None,
-    )
-    for name, (low, high) in PLAIN_RANGES.items()
-    if name != "hba1c"  # Its code can rule out its unit.
-    for place, unit in enumerate(FIELDS[name].units)
-    for spelling in (unit.name, unit.ucum)
-}
-"""By field and spelling, the values that surely pass, and their unit unless it is the default."""
+@lru_cache(maxsize=1024)
+def _usual(field: str, spelling: str | None) -> tuple[float, float, str | None] | None:
+    """The values that surely pass in that unit, and its name unless it is the default."""
+    # An HbA1c's code can rule out its unit.
+    if field not in PLAIN_RANGES or field == "hba1c":
+        return None
+    if not (unit := FIELDS[field].find_unit(spelling or "")):
+        return None
+    low, high = map(unit.from_default, PLAIN_RANGES[field])
+    return low, high, None if unit is FIELDS[field].units[0] else unit.name
 
 
 def checked(seen: Observation) -> Any:
     """What `as_given` makes of it, or None if it cannot be used. Most need only a look-up."""
     value: Any = seen.value
-    usual = _USUAL.get((seen.field, seen.unit))
+    usual = _usual(seen.field, seen.unit)
     if usual and type(value) in NUMBERS and not (seen.comparator or seen.problem):
         low, high, unit = usual
         if low <= value <= high:
