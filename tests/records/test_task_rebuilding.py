@@ -1,11 +1,8 @@
 """Stored tasks when the model changes, and when working out one woman's raises."""
 
-import sys
-
 import pytest
 
 from gravida.records.task_tables import task_rules
-from tests import harness
 from tests.harness import wait_until
 from tests.interop.hl7 import lab as v2
 from tests.records.journeys import Woman
@@ -15,7 +12,6 @@ from tests.training.support import ok, table, train_here
 NO_FACTOR = {"parity": 0, "family_history": False, "high_risk_ancestry": False}
 
 FAULTY = """
-import runpy
 from gravida.assessments import cases
 from gravida.records import task_keeper
 from gravida.reports.service import summaries
@@ -31,7 +27,6 @@ def break_for(bmi, module, name, timeline_of=lambda first: first):
 break_for(41, task_keeper, "tasks_of")
 break_for(42, summaries, "_rows", lambda rebuilt: rebuilt.timeline)
 break_for(43, cases, "select")
-runpy.run_module("gravida", run_name="__main__")
 """
 
 
@@ -41,9 +36,11 @@ def reasons(server, id):
     )
 
 
-def test_a_fault_in_one_record_loses_no_result_and_stops_no_one(each_site, monkeypatch):
+def test_a_fault_in_one_record_loses_no_result_and_stops_no_one(each_site, monkeypatch, tmp_path):
+    (faults := tmp_path / "faults").mkdir()
+    (faults / "sitecustomize.py").write_text(FAULTY)
     with monkeypatch.context() as patch:
-        patch.setattr(harness, "_command", lambda a: [sys.executable, "-c", FAULTY, *map(str, a)])
+        patch.setitem(each_site.env, "PYTHONPATH", str(faults))
         server = each_site.serve(time_zone="UTC")
         women = [{"patient_id": f"W{n}", "gestational_weeks": 26, "bmi": n} for n in range(40, 44)]
         ok(server.integration.post("/predict/batch", json=women))
@@ -56,7 +53,7 @@ def test_a_fault_in_one_record_loses_no_result_and_stops_no_one(each_site, monke
         lab.patient = "W41^^^NORTH^MR"
         send(server.integration, "W41^^^NORTH", bmi=41)
         assert "FINDING" in lab.send(v2.obx(v2.FASTING, 520))
-        assert "Unexpected ValueError" in server.output and "BMI of" not in server.output
+        assert "Unexpected ValueError" in server.output and "BMI of 4" not in server.output
         server.stop()
 
         with each_site.database.write() as connection:

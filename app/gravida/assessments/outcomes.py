@@ -19,7 +19,7 @@ from gravida.clinical.labels import WITHIN_DAYS, Labels, Target, may_have_label,
 from gravida.clinical.pregnancy import Pregnancy
 from gravida.platform.database import Database, insert_many, stored_moment
 from gravida.platform.errors import NotFound
-from gravida.platform.prepared import KEYS, PreparedQuery
+from gravida.platform.prepared import KEYS, PreparedChange, PreparedQuery
 from gravida.records import store
 from gravida.records.keeper import RecordKeeper
 from gravida.records.record import Record
@@ -46,6 +46,8 @@ _ANSWERS = PreparedQuery(
     .where(_in_homes, outcomes.c.outcome.is_not(None) | (_c.model.is_not(None) & ~log.SUPERSEDED))
 )
 _is_answer = outcomes.c.prediction_id == sa.bindparam("answer_id")
+_UPDATE = PreparedChange(outcomes.update().where(_is_answer))
+_DELETE = PreparedChange(outcomes.delete().where(_is_answer))
 _COLUMNS = ("prediction_id", "outcome", "counts", "derived", "recorded_at", "recorded_by")
 
 
@@ -198,9 +200,8 @@ class Outcomes:
             elif not values and row.derived:
                 gone.append({"answer_id": row.id})
         insert_many(connection, outcomes, new, _COLUMNS)
-        for statement, parameters in ((outcomes.update(), updates), (outcomes.delete(), gone)):
-            if parameters:
-                connection.execute(statement.where(_is_answer), parameters)
+        _UPDATE.run(connection, updates)
+        _DELETE.run(connection, gone)
 
 
 def _may_have_outcome(of: Rebuilt) -> bool:
