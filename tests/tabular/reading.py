@@ -7,12 +7,13 @@ import xlsxwriter
 import xlwt
 
 from gravida.clinical.assess import Models, assess
+from gravida.clinical.dates import Today
 from gravida.clinical.guidelines import GUIDELINES
 from gravida.clinical.patient import Patient
 from gravida.platform.errors import Invalid, as_option
 from gravida.tabular.mapping import Mapping
 from gravida.tabular.output import to_csv
-from gravida.tabular.scoring import Today, read_patients
+from gravida.tabular.scoring import read_patients
 from gravida.tabular.training import read_cohort
 
 TODAY = Today(date(2026, 6, 1))

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import random
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime, time, timedelta
 from functools import partial
 from itertools import cycle
 from zoneinfo import ZoneInfo
@@ -15,7 +15,7 @@ from gravida.assessments.batch import assess_rows
 from gravida.assessments.batch_rows import ListRows, TableRows
 from gravida.assessments.entries import Entry, Origin, Selected, prepare
 from gravida.auth.audit import SYSTEM
-from gravida.clinical import columns
+from gravida.clinical import likeness
 from gravida.clinical.assess import assess, profiler_for
 from gravida.clinical.fields import FIELDS, GLUCOSE
 from gravida.clinical.guidelines import GUIDELINES
@@ -106,6 +106,7 @@ ODD_CELLS = {
     "plain": {},
     "faults": {"patient_id": ["7", "", "é", "#REF!", "n/a"], "fasting_glucose": [88, "x", "<30"]},
     "dates": {"due_date": ["", "", "2026-09-01", "2026-11-20"], "ethnicity": ["a", "b", ""]},
+    "born": {"age": ["", "", 31], "birth_date": ["1995-06-01", "1991-06-02", "2008-06-02", ""]},
     "timing": {"glucose": [90, 91, 130, 450, ""], "glucose_timing": ["fasting", "2h", ""]},
     "untimed": {"glucose": [90, 91, 130, 450, ""]},
 }
@@ -114,7 +115,7 @@ ODD_CELLS = {
 @pytest.mark.parametrize(("kind", "name"), [*zip(ODD_CELLS, cycle(GUIDELINES))])
 def test_a_table_in_bulk_is_answered_as_it_is_row_by_row(models, monkeypatch, kind, name):
     monkeypatch.setattr(bulk, "BLOCK_ROWS", 700)
-    monkeypatch.setattr(columns, "BLOCK_ROWS", 300)
+    monkeypatch.setattr(likeness, "BLOCK_ROWS", 300)
     rng, guideline = random.Random(kind), GUIDELINES[name]
     odd = ODD_CELLS[kind]
     patients = simulated(rng, 60, 30)
@@ -203,6 +204,28 @@ def test_a_table_as_columns_is_answered_as_it_is_row_by_row(models, kind, name):
     mapping = Mapping.of(column=stated(data), require=["bmi"] if kind == "faults" else [])
     rows = partial(TableRows, data, mapping, models, 1000, CLOCK)
     assert_columns_agree(rows, models, GUIDELINES[name], least=0 if kind == "timing" else 20)
+
+
+@pytest.mark.parametrize("name", ["ada", "nice"])
+def test_dates_in_columns_are_counted_as_they_are_row_by_row(models, name):
+    rng = random.Random(name)
+    days_ago = {
+        "birth_date": [-2, *range(6570, 6578), *range(12775, 12790), 50_000],
+        "due_date": [*range(-290, 60), 400],
+        "pregnancy_end_date": [-2, -1, 0, *range(0, 200, 7), 400, 4000],
+        "observed_at": [-2, -1, 0, 1, 30, 200],
+    }
+    patients = simulated(rng, 150, 10)
+    for patient in patients:
+        for field in ("age", "gestational_weeks", "weeks_postpartum", "pregnant"):
+            if rng.random() < 0.7:
+                patient.pop(field, None)
+        for field, days in days_ago.items():
+            if rng.random() < (0.8 if field == "birth_date" else 0.4):
+                at = rng.choice(["", "", "T23:30:00-05:00"])
+                patient[field] = f"{TODAY.day - timedelta(rng.choice(days))}{at}"
+    rows = partial(ListRows, json.dumps(patients).encode(), Mapping(), 2000, CLOCK)
+    assert_columns_agree(rows, models, GUIDELINES[name], least=400)
 
 
 def test_a_table_a_batch_and_single_requests_agree(server):

@@ -17,8 +17,8 @@ from gravida.assessments.service import FEW, AssessmentService
 from gravida.clinical.answer import Answer
 from gravida.clinical.answer_columns import answers_of
 from gravida.clinical.assess import Models
-from gravida.clinical.columns import score, sorter_for
 from gravida.clinical.guidelines import Guideline
+from gravida.clinical.likeness import score, sorter_for
 from gravida.clinical.patient import Patient
 from gravida.platform.errors import Invalid
 from gravida.platform.ids import new_ids
@@ -110,10 +110,10 @@ def assess_rows(
     """By place, in order. Rows are assessed as columns, but for those that are like no other."""
     ids, columns = new_ids(now, len(rows)), rows.columns()
     found: dict[int, Any] = dict.fromkeys(range(len(rows)))
-    alike = sorter_for(models, guideline).sort(columns, rows.today)
+    alike = sorter_for(models, guideline).sort(columns, *rows.today)
     for block in score(alike, explain=True):
         places, version = block.rows.tolist(), block.likenesses[0].profile.fit.version
-        answers = answers_of(block, columns, alike, rows.today)
+        answers = answers_of(block, alike, rows.today.day)
         inputs, own_ids = rows.inputs(places, columns), [ids[place] for place in places]
         made = entries.of_columns(answers, inputs, own_ids, origin, version, guideline, now)
         found.update(zip(places, made, strict=True))

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import date
 from itertools import chain, count
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +10,7 @@ import orjson
 
 from gravida.clinical.assess import Models
 from gravida.clinical.columns import ABSENT, Columns
+from gravida.clinical.dates import Today
 from gravida.clinical.patient import ACCEPTED, Patient, patient_or_error
 from gravida.platform.bodies import parse_json_items
 from gravida.platform.clock import Clock
@@ -33,7 +33,7 @@ class ListRows:
         if len(given) > max_rows:
             raise TooLarge(f"A batch holds at most {max_rows:,} patients: split this one.")
         self._given: list[Any] = given
-        self.today, self._zone = clock.today(), clock.zone
+        self.today = Today(clock.today(), clock.zone)
 
     def __len__(self) -> int:
         return len(self._given)
@@ -44,9 +44,7 @@ class ListRows:
 
     def read(self, places: Sequence[int]) -> dict[int, Patient | Invalid]:
         faults, given = self._faults, self._given
-        return {
-            k: faults.get(k) or patient_or_error(given[k], self.today, self._zone) for k in places
-        }
+        return {k: faults.get(k) or patient_or_error(given[k], *self.today) for k in places}
 
     def columns(self) -> Columns:
         """A row with anything but the usual fields is alone."""
@@ -76,11 +74,10 @@ class TableRows:
     def __init__(
         self, data: bytes, mapping: Mapping, models: Models, max_rows: int, clock: Clock
     ) -> None:
-        from gravida.tabular.scoring import Today, read_patients
+        from gravida.tabular.scoring import read_patients
 
-        self.today: date = clock.today()
-        today = Today(self.today, clock.zone)
-        self.table: PatientTable = read_patients(data, mapping, models, today, max_rows)
+        self.today = Today(clock.today(), clock.zone)
+        self.table: PatientTable = read_patients(data, mapping, models, self.today, max_rows)
 
     def __len__(self) -> int:
         return len(self.table)

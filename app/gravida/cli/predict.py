@@ -48,12 +48,13 @@ def predict(
     from rich.console import Console
     from rich.progress import Progress
 
+    from gravida.clinical.dates import Today
     from gravida.clinical.outcome_rules import site_guideline
     from gravida.platform.clock import Clock
     from gravida.platform.settings import Settings
     from gravida.tabular.bulk import answer_table
     from gravida.tabular.output import results_frame
-    from gravida.tabular.scoring import Today, read_patients
+    from gravida.tabular.scoring import read_patients
 
     if output and output.suffix.lower() not in (".csv", ".xlsx"):
         raise Invalid("The output's name must end in .xlsx or .csv.")

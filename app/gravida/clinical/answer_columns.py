@@ -21,8 +21,8 @@ from gravida.clinical.assess import (
     evidence_of,
     recommendation_of,
 )
-from gravida.clinical.columns import Block, Cell, Columns, Sorted
 from gravida.clinical.interpretation import Comparison
+from gravida.clinical.likeness import Block, Cell, Sorted
 from gravida.clinical.pathway import Step
 from gravida.clinical.patient import Patient
 from gravida.clinical.risk import as_bytes, inputs_of, ranked, risk_like
@@ -40,7 +40,7 @@ _RISK_BLANKS: Any = {
     "missing": _BLANK,
 }
 _DATED_BY = ("gestational_weeks", "weeks_postpartum")
-"""With a form's `facts`, all that dates a test for a row that has no date of its own."""
+"""With a form's `facts`, all that dates a test for a row that has no record."""
 
 
 class Answers(NamedTuple):
@@ -64,11 +64,11 @@ class _Form(NamedTuple):
     """The results that she has, and `pregnant` if she is."""
 
 
-def answers_of(block: Block, columns: Columns, rows: Sorted, today: date) -> Answers:
+def answers_of(block: Block, rows: Sorted, today: date) -> Answers:
     def cells(name: str) -> list[Cell]:
-        if name not in columns.codes:
+        if name not in rows.codes:
             return [rows.cells[0]] * len(block.rows)
-        found: list[Cell] = rows.cells[columns.codes[name][block.rows]].tolist()
+        found: list[Cell] = rows.cells[rows.codes[name][block.rows]].tolist()
         return found
 
     likenesses = np.fromiter(block.likenesses, object)[block.likeness_of_row].tolist()
@@ -92,7 +92,8 @@ def answers_of(block: Block, columns: Columns, rows: Sorted, today: date) -> Ans
         probabilities = block.scores.probability.tolist()
         blanks.append(_json(probabilities)[1:-1].split(","))
         blanks += _inputs(block.scorer, block.scores, [one.unasked for one in likenesses])
-    blanks.append(map(_recommendation, steps, facts, repeat(today), *map(cells, _DATED_BY)))
+    days = [cell.value or today for cell in cells("observed_at")]
+    blanks.append(map(_recommendation, steps, facts, days, *map(cells, _DATED_BY)))
     first, *later = zip(*texts, strict=True)
     pieces = [first, *(piece for pair in zip(blanks, later, strict=True) for piece in pair)]
     return Answers(pieces, findings, actions, probabilities, patient_ids)
@@ -127,9 +128,9 @@ def _evidence(comparison: Comparison, cell: Cell) -> str:
 
 
 @lru_cache(maxsize=_REMEMBERED)
-def _recommendation(step: Step | None, facts: frozenset[str], today: date, *dated_by: Cell) -> str:
+def _recommendation(step: Step | None, facts: frozenset[str], day: date, *dated_by: Cell) -> str:
     weeks = {name: cell.number for name, cell in zip(_DATED_BY, dated_by, strict=True)}
-    patient = Patient({}, dict.fromkeys(facts, True) | weeks, {}, [], as_of=today)
+    patient = Patient({}, dict.fromkeys(facts, True) | weeks, {}, [], as_of=day)
     return _json(recommendation_of(step, patient))
 
 

@@ -1,219 +1,85 @@
-"""Many patients, a field at a time, and which of them the rules cannot tell apart.
+"""Many patients' values, a field at a time. Each distinct value is held once."""
 
-Each distinct value is checked once. No rule is applied here: one row stands for all that are like
-it, and goes the way of a single request.
-"""
-
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import date
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import date, tzinfo
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from gravida.clinical.assess import Models, Profile, profiler_for
-from gravida.clinical.fields import EXTRA, GLUCOSE
-from gravida.clinical.guidelines import Guideline
-from gravida.clinical.patient import (
-    ACCEPTED,
-    Patient,
-    Reported,
-    check_value,
-    cross_check,
-    patient_or_error,
-)
-from gravida.clinical.risk import table_of, unasked_of
-from gravida.clinical.scorer import OF_WOMEN_ONLY, Flags, Scorer, Scores
-from gravida.platform.errors import Invalid
-from gravida.scoring.network import Floats
+from gravida.clinical.fields import DATE_FIELDS, EXTRA
+from gravida.clinical.patient import Patient, patient_or_error
+from gravida.clinical.scorer import Flags
 
 Numbers = NDArray[np.integer[Any]]
 
 ABSENT = b'["",null]'
 """The member of a row that has no value in a column."""
-BLOCK_ROWS = 50_000
-"""How many rows are scored at a time."""
 
-_TIMED = frozenset((*GLUCOSE, "glucose", "glucose_timing"))
-"""Where a row's timing says which field its glucose is, rows are alike only if these are equal."""
-_REMEMBERED = 32_768
-_LONGEST_REMEMBERED = 80
+_DERIVED_TOGETHER = (
+    ("birth_date", "age"),
+    (
+        *("due_date", "pregnancy_end_date", "gestational_weeks", "weeks_postpartum"),
+        *("pregnant", "current_gdm", "prior_gdm"),
+    ),
+)
+"""With `observed_at`, the fields that `derive_from_dates` reads or sets, in independent parts."""
 
 
 class Columns(NamedTuple):
-    members: Sequence[bytes]
+    members: list[bytes]
     """Each distinct field and value as a JSON pair, such as `["age",31]`. `ABSENT` is first."""
     codes: dict[str, Numbers]
     """By field, each row's place in `members`."""
     alone: Flags
     """The rows that their source must read by themselves."""
 
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Cell:
-    value: Any = None
-    """Once it has been checked."""
-    number: float | None = None
-    """In the field's default unit."""
-    kind: object = None
-    """What the rules can tell of it."""
-    alone: bool = False
-    """Its row is like no other: it is a date, a bound or at fault."""
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Likeness:
-    """What rows that are alike share."""
-
-    profile: Profile
-    scorer: Scorer | None
-    inputs: Floats
-    """One of them, in the scorer's columns."""
-    unasked: frozenset[str]
-    extras: tuple[str, ...]
+    def patients(
+        self, rows: Numbers, names: Iterable[str], today: date, zone: tzinfo | None = None
+    ) -> Iterator[Patient | None]:
+        """These fields of these rows. None for a row that is at fault, or that has a notice."""
+        members, each = self.members, (self.codes[name][rows].tolist() for name in names)
+        extras = [name for name in self.codes if name.startswith(EXTRA)]
+        for _, *row in zip(rows, *each, strict=True):
+            given = dict(orjson.loads(b"[%b]" % b",".join([members[n] for n in row if n])))
+            if extras:
+                given["extra"] = {n.removeprefix(EXTRA): given.pop(n) for n in extras if n in given}
+            patient = patient_or_error(given, today, zone)
+            yield patient if isinstance(patient, Patient) and not patient.notices else None
 
 
-class Block(NamedTuple):
-    """Rows that go to one model, or to none."""
+def with_dates_counted(columns: Columns, today: date, zone: tzinfo | None) -> Columns:
+    """Ages and weeks in place of the dates that give them. `observed_at` becomes a day."""
+    codes, alone = dict(columns.codes), columns.alone
+    code_of: dict[bytes, int] = defaultdict(count(len(columns.members)).__next__)
 
-    rows: Numbers
-    likenesses: list[Likeness]
-    likeness_of_row: Numbers
-    scorer: Scorer | None
-    scores: Scores | None
-
-
-class Sorted(NamedTuple):
-    cells: NDArray[Any]
-    """One for each of the members."""
-    numbers: dict[str, Floats]
-    """By field, in default units, and with the BMI that height and weight give."""
-    groups: Numbers
-    likenesses: list[Likeness | None]
-    """For each group. None where its rows must be read by themselves."""
-
-
-class Sorter:
-    def __init__(self, models: Models, guideline: Guideline) -> None:
-        self._guideline, self._profiler = guideline, profiler_for(models, guideline)
-        inputs = (one for version in models if version for one in version.model.document.inputs)
-        self._categories = {one.field for one in inputs if one.level}
-        self._known_cell = lru_cache(_REMEMBERED)(self._cell)
-        self._likenesses: dict[tuple[object, ...], Likeness | None] = {}
-
-    def sort(self, columns: Columns, today: date) -> Sorted:
-        members, codes, alone = columns
-        cells = [self._known_cell(one) if _is_common(one) else self._cell(one) for one in members]
-        is_alone = np.array([cell.alone for cell in cells])
-        amounts = np.array([cell.number for cell in cells], float)
-        timed = _TIMED if "glucose_timing" in codes else frozenset()
-        numbers = {name: amounts[codes[name]] for name in codes.keys() - timed if _is_number(name)}
-        for column in codes.values() if is_alone.any() else ():
-            alone = alone | is_alone[column]
-        kinds, keys = self._keys(columns, cells, self._categories | timed)
-        checks = [*self._cross_checks(numbers, len(alone)), alone]
-        first, groups = group([*keys.values(), *checks], len(alone))
-        described = zip(
-            *(kinds[key[first]].tolist() for key in keys.values()),
-            *(check[first].tolist() for check in checks),
-            [f"{today} {sorted(codes)}"] * len(first),
-            strict=True,
+    def derive(read: Iterable[str], derived: Iterable[str]) -> None:
+        nonlocal alone
+        names = [name for name in read if name in columns.codes]
+        first, groups = group([columns.codes[name] for name in names], len(alone))
+        found: dict[str, Numbers] = {name: np.zeros(len(first), np.int32) for name in derived}
+        is_faulty = np.ones(len(first), bool)
+        for place, patient in enumerate(columns.patients(first, names, today, zone)):
+            if patient:
+                is_faulty[place], values = False, patient.values | {"observed_at": patient.as_of}
+                for name in found.keys() & values.keys():
+                    found[name][place] = code_of[orjson.dumps((name, values[name]))]
+        codes.update(
+            {name: own[groups] for name, own in found.items() if name in codes or own.any()}
         )
-        likenesses = self._likenesses_of(
-            list(described), first, columns._replace(alone=alone), today
-        )
-        return Sorted(np.fromiter(cells, object), numbers, groups, likenesses)
+        alone = alone | is_faulty[groups]
 
-    def _cell(self, member: bytes) -> Cell:
-        name, given = orjson.loads(member)
-        if given is None:
-            return Cell()
-        try:
-            value = check_value(name, given) if name in ACCEPTED else given
-        except Invalid:
-            return Cell(alone=True)
-        if isinstance(value, date) or (type(value) is Reported and value.comparator):
-            return Cell(alone=True)
-        if not _is_number(name):
-            return Cell(value, kind=None if name == "patient_id" else member)
-        number = value.unit.to_default(value.value) if type(value) is Reported else value
-        return Cell(value, number, self._profiler.outliner.range_of(name, value) or name)
-
-    def _keys(
-        self, columns: Columns, cells: list[Cell], exact: set[str]
-    ) -> tuple[NDArray[Any], dict[str, Numbers]]:
-        """Every kind of cell, and for each field that the rules read, each row's kind."""
-        members, codes, _ = columns
-        places = {kind: n for n, kind in enumerate({cell.kind: None for cell in cells})}
-        kinds = np.fromiter([*places, *members], object)
-        kind_of_cell = np.array([places[cell.kind] for cell in cells], np.int32)
-        return kinds, {
-            name: codes[name] + np.int32(len(places))
-            if name in exact
-            else kind_of_cell[codes[name]]
-            for name in sorted(codes)
-            if name in exact or self._is_read(name, codes)
-        }
-
-    def _is_read(self, name: str, others: Iterable[str]) -> bool:
-        """Whether more than its number matters: its range, or that she has it."""
-        is_asked = name in OF_WOMEN_ONLY and "sex" in others
-        return name in self._profiler.outliner.scales or is_asked or name.startswith(EXTRA)
-
-    def _cross_checks(self, numbers: dict[str, Floats], rows: int) -> Iterator[NDArray[Any]]:
-        for check in cross_check(numbers):
-            yield np.broadcast_to(check, rows)
-        if (bmi := numbers.get("bmi")) is not None:  # It may have come from height and weight.
-            scale = self._profiler.outliner.scales.get("bmi")
-            above = np.searchsorted(scale.edges if scale else [], bmi, "right")
-            yield np.where(np.isnan(bmi), 0, above + 1)
-
-    def _likenesses_of(
-        self, keys: list[tuple[object, ...]], first: Numbers, columns: Columns, today: date
-    ) -> list[Likeness | None]:
-        if len(self._likenesses) > _REMEMBERED:
-            self._likenesses = {}
-        known = self._likenesses
-        new = [place for place, key in enumerate(keys) if key not in known]
-        for place, patient in zip(new, _patients(columns, first[new], today), strict=True):
-            known[keys[place]] = self._likeness(patient) if patient else None
-        return list(map(known.__getitem__, keys))
-
-    def _likeness(self, patient: Patient) -> Likeness:
-        profile = self._profiler.profile_of(patient)
-        scorer = profile.fit.version.scorer(self._guideline) if profile.fit.version else None
-        inputs = table_of([patient], scorer)[0] if scorer else np.empty(0)
-        extras = tuple(name for name in patient.values if name.startswith(EXTRA))
-        return Likeness(profile, scorer, inputs, unasked_of(patient), extras)
-
-
-sorter_for = lru_cache(maxsize=8)(Sorter)
-
-
-def score(rows: Sorted, explain: bool) -> Iterator[Block]:
-    """The rows that have a likeness."""
-    by_scorer: dict[Scorer | None, dict[int, Likeness]] = {}
-    for number, likeness in enumerate(rows.likenesses):
-        if likeness:
-            by_scorer.setdefault(likeness.scorer, {})[number] = likeness
-    for scorer, its in by_scorer.items():
-        likenesses, place_of_group = list(its.values()), np.full(len(rows.likenesses), -1)
-        place_of_group[list(its)] = np.arange(len(its))
-        every = np.flatnonzero(place_of_group[rows.groups] >= 0)
-        inputs = np.array([one.inputs for one in likenesses])
-        for start in range(0, len(every), BLOCK_ROWS):
-            block = every[start : start + BLOCK_ROWS]
-            places, scores = place_of_group[rows.groups[block]], None
-            if scorer:
-                table = inputs[places]
-                for column, name in enumerate(scorer.columns):
-                    if name in rows.numbers:
-                        table[:, column] = rows.numbers[name][block]
-                scores = scorer.score(table, explain)
-            yield Block(block, likenesses, places, scorer, scores)
+    if "observed_at" in codes:
+        derive(["observed_at"], ["observed_at"])
+    for names in _DERIVED_TOGETHER:
+        if dates := DATE_FIELDS.intersection(names, codes):
+            derive([*names, "observed_at"], set(names) - DATE_FIELDS)
+            for name in dates:
+                del codes[name]
+    return Columns([*columns.members, *code_of], codes, alone)
 
 
 def group(keys: Iterable[NDArray[Any]], rows: int) -> tuple[Numbers, Numbers]:
@@ -227,29 +93,3 @@ def group(keys: Iterable[NDArray[Any]], rows: int) -> tuple[Numbers, Numbers]:
             joined += key
             size *= kinds
     return np.unique(joined, return_index=True, return_inverse=True)[1:]
-
-
-def _is_common(member: bytes) -> bool:
-    """Worth remembering. No one's identifier is kept."""
-    return len(member) <= _LONGEST_REMEMBERED and not member.startswith(b'["patient_id"')
-
-
-@lru_cache(maxsize=1024)
-def _is_number(name: str) -> bool:
-    """`parse_patient` may fill in the load, so each of its values is a kind."""
-    is_amount = name in ACCEPTED and ACCEPTED[name].kind in ("measurement", "count")
-    return (is_amount and name != "ogtt_load") or name.startswith(EXTRA)
-
-
-def _patients(columns: Columns, rows: Numbers, today: date) -> Iterator[Patient | None]:
-    """None for a row that is at fault, or that has a notice."""
-    members, codes, alone = columns
-    each = zip(*(column[rows].tolist() for column in codes.values()), strict=True)
-    for is_alone, row in zip(
-        alone[rows].tolist(), each if codes else [()] * len(rows), strict=True
-    ):
-        given = dict(orjson.loads(b"[%b]" % b",".join([members[code] for code in row if code])))
-        extras = [name for name in given if name.startswith(EXTRA)]
-        given["extra"] = {name.removeprefix(EXTRA): given.pop(name) for name in extras}
-        patient = None if is_alone else patient_or_error(given, today)
-        yield patient if isinstance(patient, Patient) and not patient.notices else None

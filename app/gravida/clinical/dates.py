@@ -2,7 +2,7 @@
 
 import re
 from datetime import date, datetime, timedelta, tzinfo
-from typing import Any
+from typing import Any, NamedTuple
 
 from gravida.clinical.fields import FIELDS, Field, refusal
 
@@ -20,6 +20,13 @@ _EARLIEST_SIGN_WEEKS = 4
 _ZONE_SLACK = timedelta(days=1)
 _YEARS = range(1880, 2200)
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+class Today(NamedTuple):
+    """The site's, since a row's dates are counted to it."""
+
+    day: date
+    zone: tzinfo | None = None
 
 
 def read_date(field: Field, value: object) -> date:

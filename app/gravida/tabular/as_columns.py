@@ -1,5 +1,7 @@
 """A table's cells as `Columns`. Each distinct text in a column is read once."""
 
+from collections import defaultdict
+
 import numpy as np
 import orjson
 import polars as pl
@@ -10,7 +12,7 @@ from gravida.clinical.scorer import Flags
 from gravida.tabular.cells import Unusable
 from gravida.tabular.column import Column
 from gravida.tabular.sheet import FAULT
-from gravida.tabular.table import DERIVED, Table
+from gravida.tabular.table import Table
 
 _PLAIN_ID = rf"^[[:alnum:]][ -~]{{0,{MAX_ID_LENGTH - 1}}}$"
 """Text that cannot be at fault. Any other id is read with its row."""
@@ -20,7 +22,7 @@ def columns_of(table: Table, with_ids: bool) -> Columns:
     """A row with a bad cell is alone, and so is one that may lack a required field."""
     members, codes = [ABSENT], dict[str, Numbers]()
     alone = table.sheet.cells[FAULT].is_not_null().to_numpy(writable=True)
-    given: dict[str, Flags] = {}
+    given: dict[str, Flags] = defaultdict(lambda: np.zeros(len(table), bool))
     for column in table.plan.columns:
         if column.missed:
             alone |= column.filled.to_numpy()
@@ -42,8 +44,8 @@ def columns_of(table: Table, with_ids: bool) -> Columns:
         alone |= found < 0
         codes[name], given[name] = found.clip(0), found > 0
     for name in table.required:
-        parts = [given.get(part, False) for part in DERIVED.get(name, (name,))]
-        alone |= ~(given.get(name, False) | np.logical_and.reduce(np.broadcast_arrays(*parts)))
+        has = given[name] | (given["height"] & given["weight"]) if name == "bmi" else given[name]
+        alone |= ~has
     return Columns(members, codes, alone)
 
 

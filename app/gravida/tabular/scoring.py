@@ -1,11 +1,11 @@
 """A table of patients to assess. A bad cell spoils only itself, and a bad row no other."""
 
 from collections.abc import Sequence
-from datetime import date, tzinfo
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from gravida.clinical.answer import Assessment, Notice
 from gravida.clinical.assess import Models
+from gravida.clinical.dates import Today
 from gravida.clinical.fields import GLUCOSE
 from gravida.clinical.guidelines import GUIDELINES
 from gravida.clinical.patient import Patient, patient_or_error
@@ -30,13 +30,6 @@ _SUSPECTS = (
     ("sex", "pregnant", "gestational_weeks", "current_gdm", "due_date", "ogtt_load"),
 )
 """What a row that contradicts itself does without, in turn. A result is never among them."""
-
-
-class Today(NamedTuple):
-    """The site's, since a row's dates are counted to it."""
-
-    day: date
-    zone: tzinfo | None = None
 
 
 class PatientTable(Table):

@@ -21,7 +21,7 @@ from gravida.tabular.unused import Glimpse, is_result
 from gravida.tabular.value_checks import settle_values
 
 BATCH_ROWS = 2000
-DERIVED = {
+_DERIVED = {
     "bmi": ("height", "weight"),
     "age": ("birth_date",),
     "gestational_weeks": ("due_date",),
@@ -202,7 +202,7 @@ class Table:
         if plan.training and not plan.reading("outcome"):
             plan.ask("No column is the outcome.", Cure("column", "outcome"))
         for name in self.required:
-            parts = DERIVED.get(name)
+            parts = _DERIVED.get(name)
             derived = parts and len(plan.reading(*parts)) == len(parts)
             timed = name in GLUCOSE and plan.reading("glucose")
             if not (plan.reading(name) or derived or timed):

@@ -41,7 +41,8 @@ def _typed(page: PageRequest) -> dict[str, str]:
 
 
 def _mapping_page(page: PageRequest, error: GravidaError | None = None) -> Response:
-    from gravida.tabular.scoring import Today, preview
+    from gravida.clinical.dates import Today
+    from gravida.tabular.scoring import preview
 
     services = page.services
     models, most = services.get(LoadedModels).usual.models, services.settings.max_batch_rows
