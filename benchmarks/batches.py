@@ -30,12 +30,15 @@ def compare(clients, rounds):
         for make in kinds.values():
             seconds_for(client, make(SIZES[-1]), SIZES[-1])
     print("| Body | Rows | Rows/s | As released | Ratio |\n|---|--:|--:|--:|--:|")
+    ratios = {}
     for kind, make in kinds.items():
         for rows in SIZES:
             bodies = [make(rows) for _ in range(5 * rounds)]
             times = [[seconds_for(client, body, rows) for client in clients] for body in bodies]
             ours, released = (rows / median(one) for one in zip(*times, strict=True))
             print(f"| {kind} | {rows:,} | {ours:,.0f} | {released:,.0f} | {ours / released:.2f}× |")
+            ratios[f"{kind} of {rows:,}"] = ours / released
+    return ratios
 
 
 def seconds_for(client, body, rows):
@@ -77,7 +80,7 @@ def main():
         server, client = load.gravida(stack, folder / "sqlite")
         with ExitStack() as release:
             _, released = load.gravida(release, folder / "release", released=True)
-            compare([client, released], options.rounds)
+            ratios = compare([client, released], options.rounds)
 
         start = median(seconds_to_ready(folder / f"new-{n}") for n in range(options.rounds))
         print(f"\nFrom start to ready, on a new database: {start:.2f} s.")
@@ -88,6 +91,7 @@ def main():
         idle = p99(target, options)
         busy = p99_while_training(server, target, folder, options)
         print(f"`/predict`'s p99 while a job trains: {busy:.1f} ms, {busy / idle:.1f}× idle.")
+    return ratios
 
 
 if __name__ == "__main__":

@@ -194,6 +194,7 @@ def main():
     every = (*PARTS, "upgrade")
     parser.add_argument("--only", nargs="+", choices=every, default=every)
     options = parser.parse_args()
+    missed = []
     if parts := [part for part in PARTS if part in options.only]:
         with full_site(options.scale, options.postgres, options.keep) as site:
             bench = Bench(site)
@@ -201,6 +202,7 @@ def main():
         print(f"\nMissed their targets: {', '.join(missed) or 'none'}.", flush=True)
     if "upgrade" in options.only:
         upgrade.measure(round(upgrade.ANSWERS * options.scale), options.postgres)
+    return missed
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def main():
         ours = load.Target(url, server.process.pid, bodies, key)
         peers = {one.name: load.peer_target(stack, one, folder) for one in MLSERVER_AT_ITS_FASTEST}
         load.compare({"Gravida, with identifiers": ours} | peers, options.seconds, options.rounds)
-        load.against_the_best(ours, peers)
+        return load.against_the_best(ours, peers)[0]
 
 
 if __name__ == "__main__":

@@ -166,6 +166,7 @@ def main():
     print(f"| Server | {CONNECTIONS} connections | Messages/s | × peer | p99 ms |")
     print("|---|---|--:|--:|--:|")
     print(f"| python-hl7, storing nothing | MLLP | {usual:,.0f} | 1.00 | {wait:.1f} |")
+    ratios = {}
     with ExitStack() as stack:
         urls = {"SQLite": None}
         if postgres_programs() and not options.sqlite_only:
@@ -175,6 +176,8 @@ def main():
                 for way, rate, wait in gravida(site, options.messages):
                     figures = f"{rate:,.0f} | {rate / usual:.2f} | {f'{wait:.1f}' if wait else ''}"
                     print(f"| Gravida on {name} | {way} | {figures} |", flush=True)
+                    ratios[name, way] = rate / usual
+    return ratios["SQLite", "MLLP"]
 
 
 if __name__ == "__main__":

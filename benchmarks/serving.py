@@ -29,7 +29,7 @@ def main():
         }
         peers = {peer.name: load.peer_target(stack, peer, folder) for peer in PEERS}
         load.compare(ours | peers, options.seconds, options.rounds)
-        load.against_the_best(ours["Gravida, SQLite"], peers)
+        return load.against_the_best(ours["Gravida, SQLite"], peers)
 
 
 if __name__ == "__main__":

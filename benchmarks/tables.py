@@ -102,6 +102,7 @@ def main():
                 f"| {rows:,} | {table.stat().st_size / 1e6:.1f} | {seconds:.1f} | {peak:.0f} "
                 f"| {its_seconds:.1f} | {its_peak:.0f} | {its_seconds / seconds:.2f}× |"
             )
+    return its_seconds / seconds
 
 
 if __name__ == "__main__":

@@ -127,6 +127,7 @@ def against_the_best(ours, peers):
     latency = ours.typical("alone") / peers[quickest].typical("alone")
     print(f"\nRequests/s: {rate:.2f}× those of the fastest peer ({fastest}).")
     print(f"One connection's median latency: {latency:.2f}× that of the best peer ({quickest}).")
+    return rate, latency
 
 
 def options(description, **defaults):
