@@ -18,7 +18,7 @@ from gravida.clinical.answer import Answer
 from gravida.clinical.answer_columns import answers_of
 from gravida.clinical.assess import Models
 from gravida.clinical.guidelines import Guideline
-from gravida.clinical.likeness import score, sorter_for
+from gravida.clinical.likeness import grouper_for, score
 from gravida.clinical.patient import Patient
 from gravida.platform.errors import Invalid
 from gravida.platform.ids import new_ids
@@ -110,7 +110,7 @@ def assess_rows(
     """By place, in order. Rows are assessed as columns, but for those that are like no other."""
     ids, columns = new_ids(now, len(rows)), rows.columns()
     found: dict[int, Any] = dict.fromkeys(range(len(rows)))
-    alike = sorter_for(models, guideline).sort(columns, *rows.today)
+    alike = grouper_for(models, guideline).groups_of(columns, *rows.today)
     for block in score(alike, explain=True):
         places, version = block.rows.tolist(), block.likenesses[0].profile.fit.version
         answers = answers_of(block, alike, rows.today.day)

@@ -22,7 +22,7 @@ from gravida.clinical.assess import (
     recommendation_of,
 )
 from gravida.clinical.interpretation import Comparison
-from gravida.clinical.likeness import Block, Cell, Sorted
+from gravida.clinical.likeness import Block, Cell, RowGroups
 from gravida.clinical.pathway import Step
 from gravida.clinical.patient import Patient
 from gravida.clinical.risk import as_bytes, inputs_of, ranked, risk_like
@@ -64,7 +64,7 @@ class _Form(NamedTuple):
     """The results that she has, and `pregnant` if she is."""
 
 
-def answers_of(block: Block, rows: Sorted, today: date) -> Answers:
+def answers_of(block: Block, rows: RowGroups, today: date) -> Answers:
     def cells(name: str) -> list[Cell]:
         if name not in rows.codes:
             return [rows.cells[0]] * len(block.rows)

@@ -74,7 +74,7 @@ class Block(NamedTuple):
     scores: Scores | None
 
 
-class Sorted(NamedTuple):
+class RowGroups(NamedTuple):
     cells: NDArray[Any]
     codes: dict[str, Numbers]
     """By field, each row's place in `cells`."""
@@ -85,7 +85,7 @@ class Sorted(NamedTuple):
     """For each group. None where its rows must be read by themselves."""
 
 
-class Sorter:
+class RowGrouper:
     def __init__(self, models: Models, guideline: Guideline) -> None:
         self._guideline, self._profiler = guideline, profiler_for(models, guideline)
         inputs = (one for version in models if version for one in version.model.document.inputs)
@@ -93,7 +93,7 @@ class Sorter:
         self._known_cell = lru_cache(_REMEMBERED)(self._cell)
         self._likenesses: dict[tuple[object, ...], Likeness | None] = {}
 
-    def sort(self, columns: Columns, today: date, zone: tzinfo | None) -> Sorted:
+    def groups_of(self, columns: Columns, today: date, zone: tzinfo | None) -> RowGroups:
         members, codes, alone = columns = with_dates_counted(columns, today, zone)
         cells = [self._known_cell(one) if _is_common(one) else self._cell(one) for one in members]
         is_alone = np.array([cell.alone for cell in cells])
@@ -114,7 +114,7 @@ class Sorter:
         likenesses = self._likenesses_of(
             list(described), first, columns._replace(alone=alone), today
         )
-        return Sorted(np.fromiter(cells, object), codes, numbers, groups, likenesses)
+        return RowGroups(np.fromiter(cells, object), codes, numbers, groups, likenesses)
 
     def _cell(self, member: bytes) -> Cell:
         name, given = orjson.loads(member)
@@ -181,10 +181,10 @@ class Sorter:
         return Likeness(profile, scorer, inputs, unasked_of(patient), extras)
 
 
-sorter_for = lru_cache(maxsize=8)(Sorter)
+grouper_for = lru_cache(maxsize=8)(RowGrouper)
 
 
-def score(rows: Sorted, explain: bool) -> Iterator[Block]:
+def score(rows: RowGroups, explain: bool) -> Iterator[Block]:
     """The rows that have a likeness."""
     by_scorer: dict[Scorer | None, dict[int, Likeness]] = {}
     for number, likeness in enumerate(rows.likenesses):

@@ -12,7 +12,7 @@ import polars as pl
 from gravida.clinical.assess import Models, assess
 from gravida.clinical.columns import Numbers, group
 from gravida.clinical.guidelines import Guideline
-from gravida.clinical.likeness import score, sorter_for
+from gravida.clinical.likeness import grouper_for, score
 from gravida.clinical.patient import Patient
 from gravida.clinical.risk import as_bytes
 from gravida.clinical.scorer import Flags
@@ -70,7 +70,7 @@ def _score(
     table: PatientTable, models: Models, guideline: Guideline
 ) -> tuple[Floats, Numbers, Flags]:
     """Each row's probability and group, and the rows that must be answered alone."""
-    rows = sorter_for(models, guideline).sort(columns_of(table, with_ids=False), *table.today)
+    rows = grouper_for(models, guideline).groups_of(columns_of(table, with_ids=False), *table.today)
     probability, groups = np.full(len(table), np.nan), np.full(len(table), -1)
     numbers: dict[object, int] = {}
     for block in score(rows, explain=False):
