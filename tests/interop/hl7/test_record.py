@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from gravida.platform.database import metadata
 from tests.interop.hl7.lab import (
     FASTING,
+    RANDOM,
     TWO_HOURS,
     WEEKS,
     Lab,
@@ -26,6 +27,7 @@ from tests.interop.hl7.lab import (
 )
 from tests.records.support import ago, record_of, send
 
+WEIGHT = "29463-7^Weight^LN"
 RAISED = [obx(FASTING, 5.8, "mmol/L"), obx(TWO_HOURS, 9.1, "mmol/L")]
 
 
@@ -238,6 +240,48 @@ def test_a_client_that_sends_again_learns_nothing_of_others(lab, decision, sent_
         return again.pop("PREDICTION")[0] == first["PREDICTION"][0], again
 
     assert told(others_have_sent=False) == told(others_have_sent=True)
+
+
+@pytest.mark.parametrize("change", [{"status": "W"}, {"status": "C", "value": "lost"}])
+@pytest.mark.parametrize(
+    ("code", "value", "born", "theirs", "is_withdrawn"),
+    [
+        ("1504-0^50 g screen^LN", 150, "19600612", {"gestational_weeks": 26}, False),
+        (RANDOM, 170, "19940612", {"gestational_weeks": 26}, False),
+        (RANDOM, 220, "19940612", {"known_diabetes": True}, True),
+    ],
+)
+def test_a_clients_notes_and_withdrawals_follow_from_what_it_alone_sent(
+    lab, code, value, born, theirs, is_withdrawn, change
+):
+    def told(others_have_sent):
+        lab.patient, lab.order = unique(), unique()
+        if others_have_sent:
+            book(lab, **theirs)
+        her, replies = pid(f"{lab.patient}^^^NORTH^MR", born), []
+        results = obx(code, value), obx(WEIGHT, 70, "kg"), obx(code, **{"value": value} | change)
+        for result in results:
+            text = message(her, obr(lab.order, when(2)), result, sender=lab.name, id="same")
+            reply = lab.post(text, reply="oru")
+            replies.append(reply.partition("|AA|same")[2] or gist(reply))
+        return replies
+
+    alone = told(others_have_sent=False)
+    assert told(others_have_sent=True) == alone
+    assert alone[-1] == ('""', "W") if is_withdrawn else "not used" in alone[-1]
+
+
+def test_a_client_is_told_of_the_withdrawal_of_a_reading_that_its_own_context_gave(lab):
+    client, header = lab.server.client, {"id": "first", "sent": when(1)}
+    assert ack_code(report(lab, obx(RANDOM, 170), caller=client, **header)) == "AA"
+    send(client, lab.patient, 2, gestational_weeks=26)
+    assert gist(report(lab, obx(RANDOM, 170), caller=client, **header)) == ("abnormal", "P")
+    assert gist(report(lab, obx(RANDOM, 170, status="W"), caller=client))[1] == "W"
+
+
+def test_a_clients_ack_names_no_value_that_another_caller_gave_its_order(lab):
+    assert "1234" in report(lab, obx(FASTING, 1234, "furlongs"))
+    assert "1234" not in report(lab, obx(WEIGHT, 70, "kg"), caller=lab.server.client)
 
 
 def test_a_clients_many_orders_are_read_with_the_nearest_of_its_own_values(lab):

@@ -118,14 +118,13 @@ class OrderReader:
         """Make a new reading if the order's own results are `revised`, or now mean something else.
 
         `context` stands in for a record where the order has none, and `nearest` for the whole of
-        a large one. Returns why it gives no reading.
+        a large one. Returns why it gives no reading, as far as the caller may know.
         """
-        whole = (
-            reads_whole_record(caller)
-            or order.caller_id != caller.id
-            or (filing is not None and not self._is_senders_alone(filing))
+        is_client, is_callers = not reads_whole_record(caller), order.caller_id == caller.id
+        whole = not (is_client and is_callers) or (
+            filing is not None and not self._is_senders_alone(filing)
         )
-        if whole and not reads_whole_record(caller):
+        if whole and is_client:
             # A client can fetch the answers that are logged under its key.
             caller = Actor(SOURCE, caller.name)
         origin = Origin(caller, SOURCE, live=not is_test(order.heading))
@@ -141,7 +140,21 @@ class OrderReader:
             order.read_since = filing.record.filed[0].id if filing else ""
             self.orders.keep(order)
             self._changes.append(_Change(order, order.heading, selection))
+        if not is_client:
+            return selection.notes
+        if not is_callers:
+            return ()
+        if whole or nearest:
+            # Which values are nearest depends on what others sent, so many orders are read alone.
+            selection = self.select(order, None if nearest else filing, origin, whole=False)
+        if selection.is_reported:
+            self.note_reported_to_client(order)
         return selection.notes
+
+    def note_reported_to_client(self, order: Order) -> None:
+        if not order.was_reported_to_client:
+            order.was_reported_to_client = True
+            self.orders.keep(order)
 
     def _is_senders_alone(self, filing: Filing) -> bool:
         """It is the same for every order in a record, which may be large."""

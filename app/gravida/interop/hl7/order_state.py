@@ -23,6 +23,10 @@ def dump(order: Order) -> str:
 def load(text: str) -> Order:
     stored = _members(text)
     stored.pop("read_for", None)  # Migration 0004 writes it.
+    if "was_reported_to_client" not in stored:
+        stored["was_reported_to_client"] = (
+            bool(stored["meaning"]) and "unreported" not in stored["meaning"]
+        )
     stored |= {
         "person": _person(stored["person"]),
         "heading": Heading(**stored["heading"]),

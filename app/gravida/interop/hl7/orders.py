@@ -94,6 +94,9 @@ class Order:
     """What its present reading says, in codes. Empty if it has none."""
     read_since: str = ""
     """The oldest submission in her record when that reading was made."""
+    was_reported_to_client: bool = False
+    """It has had a reading from what its `client` alone sent, so that client can be told of a
+    withdrawal. The reading of her whole record may come and go with what others send."""
 
     def take_heading(self, person: Person, report: OrderReport, stamp: Stamp) -> None:
         is_older = stamp.sent_before(self.stamp)

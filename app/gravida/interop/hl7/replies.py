@@ -38,31 +38,36 @@ def add_readings(
             own = [one for one in orders if one.caller_id == sent.caller.id]
             if len(own) < len(orders):
                 receipt.notes = [_NOT_ITS_OWN, *receipt.notes]
-            found = {one.id: found[one.id] for one in own if one.id in found}
-            found |= _own_readings(assessments, work, own, sent.caller)
+            found = {one.id: found.get(one.id) for one in own}
+            named = [one for one in own if one.record_id]
+            found |= _own_readings(assessments, work, named, sent.caller)
         if results := [one for one in found.values() if one]:
             receipt.interpretation = write_oru(results, acks.new_control_id(), work.batch.now, None)
+    work.orders.write(work.batch.now)
 
 
 def _own_readings(
     assessments: AssessmentService, work: OrderProcessor, orders: list[Order], caller: Actor
 ) -> dict[str, OutboundResult | None]:
-    """Those of the orders that stand and name a record, made the same way whatever else it holds.
+    """For orders that name a record, made or withdrawn the same way whatever else it holds.
 
     Each is preliminary, since what a clinician approves is the reading of her whole record. That
     is the one that counts, so any other is logged as not live.
     """
     origin, connection = Origin(caller, SOURCE, live=False), work.batch.connection
-    found: dict[str, OutboundResult | None] = {}
+    found = {
+        one.id: OutboundResult(one.id, one.heading, "W") if one.was_reported_to_client else None
+        for one in orders
+    }
     for order, filing in _as_sent_alone(work, orders):
         selected, is_reported, _ = work.reader.select(order, filing, origin, False)
-        last = work.orders.latest.get(order.id)
         if selected and is_reported:
             answer = _logged_before(connection, selected)
             answer = answer or assessments.log(connection, [selected])[0].answer
             replaces = len(order.messages) > 1
             found[order.id] = OutboundResult(order.id, order.heading, "P", answer, replaces)
-        elif not (last and last.status == "withdrawn"):
+            work.reader.note_reported_to_client(order)
+        elif selected:
             found[order.id] = None
     return found
 
@@ -74,7 +79,7 @@ def _as_sent_alone(
     nearest: dict[str, NearestValues] = {}
     for order in orders:
         last = work.orders.latest.get(order.id)
-        if not (order.record_id and order.stands) or (last and last.status == "rejected"):
+        if not order.stands or (last and last.status == "rejected"):
             continue
         filing = work.batch.about(order.id)  # None if her record is full.
         if filing and len(orders) > MANY_ORDERS:
