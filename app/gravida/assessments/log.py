@@ -134,7 +134,7 @@ def select_ids(connection: sa.Connection, wanted: Filter) -> sa.Select[Any]:
     found = list(store.load(connection, store.search(connection, wanted.patient_id)).values())
     # A bare number can also be a sender's own number for someone else.
     hers = [one for one in found if one is found[0] or are_alike(one, found[0])]
-    record_ids, patient_ids = all_of_her(connection, wanted.patient_id, hers)
+    record_ids, patient_ids, _ = all_of_her(connection, wanted.patient_id, hers)
     is_named = predictions.c.patient_id.in_({wanted.patient_id, *patient_ids})
     return anyone.where(is_named | predictions.c.record_id.in_(record_ids))
 

@@ -13,7 +13,9 @@ def _erase(connection: sa.Connection, erasing: Erasing) -> int:
     record = predictions.c.record_id
     in_record = record.in_(erasing.record_ids) & record.is_not(None)
     by_number = predictions.c.patient_id.in_(erasing.patient_ids) & record.is_(None)
-    deletes = (predictions.delete().where(hers) for hers in (in_record, by_number))
+    held = record.in_(erasing.held.record_ids) & record.is_not(None)
+    held &= predictions.c.submission_id.in_(erasing.held.submission_ids)
+    deletes = (predictions.delete().where(hers) for hers in (in_record, by_number, held))
     return sum(connection.execute(delete).rowcount for delete in deletes)
 
 

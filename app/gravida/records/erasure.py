@@ -18,7 +18,14 @@ from gravida.records.identity import PatientId, without_identifiers
 from gravida.records.keeper import RecordKeeper
 from gravida.records.merging import are_alike
 from gravida.records.record import Record
-from gravida.records.stores import BATCH, Erasing, Parts, PatientDataStore, delete_batch
+from gravida.records.stores import (
+    BATCH,
+    Erasing,
+    HeldElsewhere,
+    Parts,
+    PatientDataStore,
+    delete_batch,
+)
 from gravida.records.tables import LOCK, conflicts, identifiers, records, submissions
 from gravida.records.task_tables import task_events, tasks
 
@@ -57,6 +64,7 @@ def erase_patient(
                 if (one.name, key, ids) not in done
             ]
             if not left:
+                erasing = erasing._replace(held=_held_elsewhere(connection, erasing))
                 for one in stores:
                     if not isinstance(one.erase, Parts):
                         erased[one.name] = one.erase(connection, erasing)
@@ -134,12 +142,30 @@ def _spellings(id: PatientId, aliases: dict[str, str]) -> Iterator[str]:
         yield id.value
 
 
-def _erase(connection: sa.Connection, erasing: Erasing) -> int:
-    ids = erasing.record_ids
-    audit.erase_reasons(connection, ids)
+def _her_conflicts(connection: sa.Connection, erasing: Erasing) -> sa.ColumnElement[bool]:
     naming_her = claims.conflicts_naming(connection, {*map(PatientId.parse, erasing.patient_ids)})
-    c = conflicts.c
-    about = c.record_id.in_(ids) | c.other_record_id.in_(ids) | c.id.in_(naming_her)
+    c, ids = conflicts.c, erasing.record_ids
+    return c.record_id.in_(ids) | c.other_record_id.in_(ids) | c.id.in_(naming_her)
+
+
+def _held_elsewhere(connection: sa.Connection, erasing: Erasing) -> HeldElsewhere:
+    hers, c = _her_conflicts(connection, erasing), submissions.c
+    pairs = connection.execute(sa.select(*conflicts.c["record_id", "other_record_id"]).where(hers))
+    others = {id for pair in pairs.all() for id in pair if id} - set(erasing.record_ids)
+    survivors = {store.surviving_id(connection, id) for id in others}
+    members = [member for id in survivors for member in store.member_ids(connection, id)]
+    is_held = c.conflict_id.in_(sa.select(conflicts.c.id).where(hers))
+    query = sa.select(c.id, c.subject).where(is_held, c.record_id.in_(survivors))
+    held: dict[str, str | None] = dict(connection.execute(query).all())
+    subjects = set(filter(None, held.values()))
+    standing = sa.select(c.id, c.subject).where(c.subject.in_(subjects), c.void.is_(None))
+    subjects -= {subject for id, subject in connection.execute(standing) if id not in held}
+    return HeldElsewhere(members, list(held), list(subjects))
+
+
+def _erase(connection: sa.Connection, erasing: Erasing) -> int:
+    ids, about = erasing.record_ids, _her_conflicts(connection, erasing)
+    audit.erase_reasons(connection, ids)
     # What was held because it also named her is about her too.
     held = submissions.c.conflict_id.in_(sa.select(conflicts.c.id).where(about))
     connection.execute(submissions.delete().where(held))
@@ -157,6 +183,14 @@ def _expire_task_work(connection: sa.Connection, cutoff: datetime) -> int:
 
 
 def record_store(keeper: RecordKeeper) -> PatientDataStore:
+    def erase(connection: sa.Connection, erasing: Erasing) -> int:
+        count = _erase(connection, erasing)
+        if erasing.held.submission_ids:  # A held value may have given another record a task.
+            with keeper.changing(connection) as batch:
+                others = erasing.held.record_ids
+                batch.reload(*{store.surviving_id(connection, id) for id in others})
+        return count
+
     def expire(connection: sa.Connection, cutoff: datetime) -> int:
         """Old submissions go, and with its last one a record."""
         with keeper.changing(connection) as batch:
@@ -173,4 +207,4 @@ def record_store(keeper: RecordKeeper) -> PatientDataStore:
         _erase(connection, Erasing(members, []))
         return len(found) or _expire_task_work(connection, cutoff)
 
-    return PatientDataStore("records", _erase, expire)
+    return PatientDataStore("records", erase, expire)

@@ -12,12 +12,23 @@ BATCH = 500
 """The most rows that one transaction expires, so that /predict never waits long behind it."""
 
 
+class HeldElsewhere(NamedTuple):
+    """What names her too, but was filed under someone else, where a conflict holds it."""
+
+    record_ids: Sequence[str] = ()
+    """The other records in her conflicts."""
+    submission_ids: Sequence[str] = ()
+    subjects: Sequence[str] = ()
+    """What those submissions are about, such as orders, unless another now stands for it."""
+
+
 class Erasing(NamedTuple):
     """One person, in each way that a store may know her."""
 
     record_ids: Sequence[str]
     patient_ids: Sequence[str]
     """Each text that she may be logged under, but for one that is someone else's too."""
+    held: HeldElsewhere = HeldElsewhere()
 
 
 class Parts(NamedTuple):

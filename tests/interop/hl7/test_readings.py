@@ -160,7 +160,7 @@ def test_a_destination_over_http(hl7_server):
 
 def everything_in(connection):
     tables = [table for name, table in metadata.tables.items() if name.startswith("hl7_")]
-    return str([connection.execute(sa.select(table)).all() for table in tables])
+    return str([tuple(row) for table in tables for row in connection.execute(sa.select(table))])
 
 
 def test_erasure_takes_her_out_of_a_shared_message_and_leaves_the_others(hl7_server, destination):

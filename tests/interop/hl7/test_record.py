@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 
 import hl7
 import pytest
-import sqlalchemy as sa
 
 from gravida.platform.database import metadata
 from tests.interop.hl7.lab import (
@@ -427,7 +426,8 @@ def test_an_adt_that_cannot_be_used_is_refused(lab, event, segments, code):
 def hl7_tables(server):
     tables = [table for name, table in metadata.tables.items() if name.startswith("hl7_")]
     with server.site.database.read() as connection:
-        return str([connection.execute(sa.select(table)).all() for table in tables])
+        # A row's own text leaves out the middle of a long value.
+        return str([tuple(row) for table in tables for row in connection.execute(table.select())])
 
 
 def test_erasure_by_any_of_her_numbers_reaches_messages_orders_and_the_outbox(
@@ -442,6 +442,33 @@ def test_erasure_by_any_of_her_numbers_reaches_messages_orders_and_the_outbox(
     hl7_server.admin.post("/erasures", json={"patient_id": other, "reason": "She asked."})
     left = hl7_tables(hl7_server)
     assert (lab.patient in left, other in left, lab.listed("outbox")) == (False, False, [])
+
+
+@pytest.mark.parametrize("has_record", [True, False])
+def test_erasure_reaches_what_named_her_second_and_was_held_under_another(
+    hl7_server, destination, has_record
+):
+    lab, her, admin = Lab(hl7_server, destination=destination.url), unique(), hl7_server.admin
+    own = rows(report(lab, *RAISED))["PREDICTION"][0]
+    if has_record:
+        send(admin, her, bmi=30)
+    lab.order, both = unique(), f"{lab.patient}^^^NORTH^MR~{her}^^^NORTH^MR"
+    held = rows(report(lab, obx(FASTING, 400), number=both))["PREDICTION"][0]
+    adt(lab, "A08", pid(both))
+    if has_record:
+        merge = pid(f"{lab.patient}^^^NORTH^MR"), f"MRG|{her}^^^NORTH^MR"
+        assert ack_code(lab.post(message(*merge, kind="ADT^A40", sender=lab.name))) == "AA"
+
+    def reasons():
+        return [why for task in record_of(admin, lab.patient)["tasks"] for why in task["because"]]
+
+    assert "critical_in_conflict" in reasons()
+    admin.post("/erasures", json={"patient_id": her, "reason": "She asked."}).raise_for_status()
+    assert her not in hl7_tables(hl7_server)
+    assert admin.get(f"/predictions/{held}").status_code == 404
+    assert "critical_in_conflict" not in reasons()
+    assert [one["id"] for one in lab.awaiting()] == [own]
+    assert (len(lab.listed("messages")), len(lab.listed("outbox")), values(lab)) == (1, 1, [5.8])
 
 
 def test_erasing_her_while_her_results_arrive_refuses_no_one(hl7_server, destination):

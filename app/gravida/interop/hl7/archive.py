@@ -1,5 +1,6 @@
 """Stored messages: looking at them, and removing a patient from them."""
 
+from collections import defaultdict
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -9,14 +10,18 @@ from pydantic import BaseModel
 
 from gravida.auth import audit
 from gravida.auth.audit import Actor
+from gravida.interop.hl7.person import identifiers_in
 from gravida.interop.hl7.senders import profile_of
 from gravida.interop.hl7.tables import LOCK, messages, orders, outbox, subjects
-from gravida.interop.hl7.wire import Message, lines
+from gravida.interop.hl7.wire import Message, Segment, lines
 from gravida.platform.database import Database, lock
 from gravida.platform.errors import NotFound
 from gravida.platform.ids import first_id_at
 from gravida.platform.paging import Page, PageQuery, read_page
+from gravida.records.identity import PatientId
 from gravida.records.stores import Erasing, PatientDataStore, delete_batch
+
+_IDENTIFIER_FIELDS = {"PID": (2, 3, 4), "MRG": (1, 4)}
 
 
 class Stored(BaseModel):
@@ -70,14 +75,42 @@ def _hers(table: sa.Table, erasing: Erasing) -> sa.ColumnElement[bool]:
     return table.c.record_id.in_(erasing.record_ids) | table.c.patient_id.in_(erasing.patient_ids)
 
 
+def _places_naming_her(raw: bytes, erasing: Erasing) -> set[int]:
+    """The patients in a message who have one of her identifiers, as a number or a former one."""
+    # Only these are parsed, since 0.1.0 stored messages that are over today's limits.
+    wanted = b"\r".join(line for line in lines(raw) if line[:3] in (b"MSH", b"PID", b"MRG"))
+    places, place = set(), 0
+    for segment in map(Segment, Message(wanted).segments()):
+        place += segment[0] == "PID"
+        for field in _IDENTIFIER_FIELDS.get(segment[0], ()):
+            for value, system, _ in identifiers_in(segment[field]):
+                if system and str(PatientId(value, system)) in erasing.patient_ids:
+                    places.add(place)
+    return places
+
+
+def _her_places(connection: sa.Connection, erasing: Erasing) -> dict[str, set[int]]:
+    """In each message that is about her, which of its patients she is."""
+    found: dict[str, set[int]] = defaultdict(set)
+    query = sa.select(*subjects.c["message_id", "place"]).where(_hers(subjects, erasing))
+    for id, place in connection.execute(query):
+        found[id].add(place)
+    others = sa.select(subjects.c.message_id).where(
+        subjects.c.record_id.in_(erasing.held.record_ids)
+    )
+    of_others = sa.select(*messages.c["id", "raw"]).where(messages.c.id.in_(others))
+    for id, raw in connection.execute(of_others):
+        if places := _places_naming_her(raw, erasing):
+            found[id] |= places
+    return found
+
+
 def _erase_messages(connection: sa.Connection, erasing: Erasing) -> int:
     """A message about her alone is deleted. In any other, only a bare PID is left of her."""
-    hers = _hers(subjects, erasing)
-    ids = connection.scalars(sa.select(subjects.c.message_id).where(hers).distinct()).all()
-    for id in ids:
+    hers = _her_places(connection, erasing)
+    for id, places in hers.items():
         about, row = subjects.c.message_id == id, messages.c.id == id
-        gone = subjects.delete().where(about, hers).returning(subjects.c.place)
-        places = set(connection.scalars(gone))
+        connection.execute(subjects.delete().where(about, subjects.c.place.in_(places)))
         if connection.scalar(sa.select(sa.exists().where(about))):
             raw = _without(
                 connection.execute(sa.select(messages.c.raw).where(row)).scalar_one(), places
@@ -85,7 +118,7 @@ def _erase_messages(connection: sa.Connection, erasing: Erasing) -> int:
             connection.execute(messages.update().where(row).values(raw=raw, notes=""))
         else:
             connection.execute(messages.delete().where(row))
-    return len(ids)
+    return len(hers)
 
 
 def _without(raw: bytes, places: set[int]) -> bytes:
@@ -101,12 +134,19 @@ def _without(raw: bytes, places: set[int]) -> bytes:
 
 def _erase_outbox(connection: sa.Connection, erasing: Erasing) -> int:
     of_her_orders = outbox.c.order_id.in_(sa.select(orders.c.id).where(_hers(orders, erasing)))
-    hers = of_her_orders | outbox.c.patient_id.in_(erasing.patient_ids)
+    others = sa.select(orders.c.id).where(orders.c.record_id.in_(erasing.held.record_ids))
+    of_others = sa.select(*outbox.c["id", "message"]).where(outbox.c.order_id.in_(others))
+    found = connection.execute(of_others)
+    naming_her = [id for id, text in found if _places_naming_her(text.encode(), erasing)]
+    hers = (
+        of_her_orders | outbox.c.patient_id.in_(erasing.patient_ids) | outbox.c.id.in_(naming_her)
+    )
     return connection.execute(outbox.delete().where(hers)).rowcount
 
 
 def _erase_orders(connection: sa.Connection, erasing: Erasing) -> int:
-    return connection.execute(orders.delete().where(_hers(orders, erasing))).rowcount
+    hers = _hers(orders, erasing) | orders.c.id.in_(erasing.held.subjects)
+    return connection.execute(orders.delete().where(hers)).rowcount
 
 
 def _expire(column: sa.Column[Any], connection: sa.Connection, cutoff: datetime) -> int:

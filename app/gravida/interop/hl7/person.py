@@ -66,6 +66,10 @@ def read_dg1(dg1: Segment, source: str, ordered: date | None) -> diagnosis_codes
     )
 
 
+def identifiers_in(field: str) -> tuple[Identifier, ...]:
+    return _identifiers(_numbers_in(field))
+
+
 def _numbers_in(field: str) -> list[_Number]:
     return [
         _Number(number, next(filter(None, part(one, 4).split("&")), ""), part(one, 5))
