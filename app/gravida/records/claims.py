@@ -27,7 +27,7 @@ _PARTNERS = PreparedQuery(
 
 
 class Claims:
-    """Those of one transaction. They go by value alone, since a system can become an alias."""
+    """One transaction's claims. They are found by value alone, as a system can become an alias."""
 
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection

@@ -33,7 +33,7 @@ def filed_with(own: Filed, records: Iterable[Record], aliases: Mapping[str, str]
     hers: list[Filed] = []
     for one in sorted(sent, key=attrgetter("id")):
         under = one.submission.sent_under or ((one.home_id, ""),)
-        # Who it was said to be is accepted again, whatever has been filed since.
+        # The same identifiers and traits, once accepted, need not be matched again.
         if not (person := accepted.get(claim := (under, one.traits))):
             ids = [PatientId(*id).under(aliases) for id in under]
             if not (person := _accept(ids, one.traits, people)):

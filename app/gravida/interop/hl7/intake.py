@@ -109,7 +109,7 @@ class Intake:
             while not (done := await self._groups.submit(request)):
                 pass
             receipts += done
-            most = 2 * len(done)  # What is offered is read, even if it does not fit.
+            most = 2 * len(done)  # Messages that do not fit are parsed again, so offer few more.
         return receipts
 
     async def _store_group(self, requests: list[_Request]) -> list[list[Receipt]]:
