@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import random
+import tracemalloc
 from datetime import UTC, datetime, time, timedelta
 from functools import partial
 from itertools import cycle
@@ -22,7 +23,7 @@ from gravida.clinical.guidelines import GUIDELINES
 from gravida.clinical.patient import Patient, patient_or_error
 from gravida.platform.clock import Clock
 from gravida.platform.errors import as_option
-from gravida.tabular import bulk, output
+from gravida.tabular import as_columns, bulk, output
 from gravida.tabular.mapping import Mapping
 from gravida.tabular.scoring import read_patients
 from tests.clinical.conftest import models
@@ -116,6 +117,7 @@ ODD_CELLS = {
 def test_a_table_in_bulk_is_answered_as_it_is_row_by_row(models, monkeypatch, kind, name):
     monkeypatch.setattr(bulk, "BLOCK_ROWS", 700)
     monkeypatch.setattr(likeness, "BLOCK_ROWS", 300)
+    monkeypatch.setattr(as_columns, "DISTINCT_AT_A_TIME", 500)
     rng, guideline = random.Random(kind), GUIDELINES[name]
     odd = ODD_CELLS[kind]
     patients = simulated(rng, 60, 30)
@@ -226,6 +228,55 @@ def test_dates_in_columns_are_counted_as_they_are_row_by_row(models, name):
                 patient[field] = f"{TODAY.day - timedelta(rng.choice(days))}{at}"
     rows = partial(ListRows, json.dumps(patients).encode(), Mapping(), 2000, CLOCK)
     assert_columns_agree(rows, models, GUIDELINES[name], least=400)
+
+
+def memory_of(work):
+    """In bytes: what is still held afterwards, and the most that was held."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+
+UNREPEATED = {
+    "unrounded": lambda rng: {name: rng.uniform(70, 90) for name in ("age", "waist", "weight")},
+    "impossible": lambda rng: {name: rng.uniform(6000, 7000) for name in NUMBERS},
+    "times": lambda rng: {"observed_at": f"{NOW - timedelta(rng.uniform(1, 2000))}"},
+    "long": lambda rng: {"sex": f"{rng.random()}" * 500},
+}
+
+
+@pytest.mark.parametrize("kind", UNREPEATED)
+def test_values_that_never_repeat_take_little_memory_as_columns(models, kind):
+    rng = random.Random(kind)
+    data = json.dumps([UNREPEATED[kind](rng) for _ in range(600)]).encode()
+    rows = ListRows(data, Mapping(), 600, CLOCK)
+    grouper = likeness.RowGrouper(models, GUIDELINES["ada"])
+    kept, most = memory_of(lambda: grouper.groups_of(rows.columns(), *rows.today))
+    assert kept < 1_000_000
+    assert most < 1_500_000 + 4 * len(data)
+
+
+def test_a_table_of_unrounded_values_is_grouped_a_part_at_a_time(models, monkeypatch):
+    monkeypatch.setattr(as_columns, "DISTINCT_AT_A_TIME", 1000)
+    rng = random.Random(0)
+    data = as_table([UNREPEATED["unrounded"](rng) for _ in range(1001)])
+    table = read_patients(data, Mapping.of(column=stated(data)), models, TODAY)
+    parts = list(as_columns.parts_of(table))
+    assert [row for part in parts for row in part] == [*range(1001)]
+    for part in parts:
+        _, most = memory_of(partial(as_columns.columns_of, table, part, with_ids=False))
+        assert most < 500_000
+
+
+def test_rows_that_are_each_like_no_other_are_read_only_once(models):
+    rng, flags = random.Random(0), [name for name in FLAGS if name != "pregnant"]
+    patients = [{name: rng.random() < 0.5 for name in flags} for _ in range(3000)]
+    rows = ListRows(json.dumps(patients).encode(), Mapping(), 3000, CLOCK)
+    found = assess_rows(rows, ORIGIN, GUIDELINES["ada"], models, NOW)
+    assert [entry.patient.given for entry in found.values()] == patients
 
 
 def test_a_table_a_batch_and_single_requests_agree(server):

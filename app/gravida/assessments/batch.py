@@ -110,7 +110,9 @@ def assess_rows(
     """By place, in order. Rows are assessed as columns, but for those that are like no other."""
     ids, columns = new_ids(now, len(rows)), rows.columns()
     found: dict[int, Any] = dict.fromkeys(range(len(rows)))
-    alike = grouper_for(models, guideline).groups_of(columns, *rows.today)
+    # Where nearly every row is a group of its own, columns would do each row's work twice.
+    most_new = 1000 + len(rows) // 2
+    alike = grouper_for(models, guideline).groups_of(columns, *rows.today, most_new)
     for block in score(alike, explain=True):
         places, version = block.rows.tolist(), block.likenesses[0].profile.fit.version
         answers = answers_of(block, alike, rows.today.day)

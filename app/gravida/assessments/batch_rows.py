@@ -1,15 +1,14 @@
 """A batch's rows, from a JSON list or a table: as columns, or one by one."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain, count
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import orjson
 
 from gravida.clinical.assess import Models
-from gravida.clinical.columns import ABSENT, Columns
+from gravida.clinical.columns import ABSENT, Columns, MemberCodes
 from gravida.clinical.dates import Today
 from gravida.clinical.patient import ACCEPTED, Patient, patient_or_error
 from gravida.platform.bodies import parse_json_items
@@ -47,23 +46,26 @@ class ListRows:
         return {k: faults.get(k) or patient_or_error(given[k], *self.today) for k in places}
 
     def columns(self) -> Columns:
-        """A row with anything but the usual fields is alone."""
+        """A row with `extra`, `glucose_timing` or an unknown field is alone."""
         usual = frozenset(ACCEPTED).issuperset
         rows = [row if type(row) is dict and usual(row) else {} for row in self._given]
         lengths = np.fromiter(map(len, rows), np.intp, len(rows))
         alone = lengths == 0
         alone[list(self._faults)] = True
 
-        code_of = defaultdict(count(1).__next__, {ABSENT: 0})
+        code_of = MemberCodes(first=1)
         cells = map(orjson.dumps, chain.from_iterable(map(dict.items, rows)))
         found = np.fromiter(map(code_of.__getitem__, cells), np.int32)
-        names = [member.split(b'"', 2)[1] for member in code_of]
+        members = [ABSENT, *code_of]
+        if not _repeats_enough(len(members), len(rows)):
+            return _all_alone(len(rows))
+        names = [member.split(b'"', 2)[1] for member in members]
         column_of = {name: place for place, name in enumerate(set(names))}
         column_of_code = np.array(list(map(column_of.__getitem__, names)))
         codes = np.zeros((len(column_of), len(rows)), np.int32)
         codes[column_of_code[found], np.arange(len(rows)).repeat(lengths)] = found
         by_name = {name.decode(): codes[place] for name, place in column_of.items() if name}
-        return Columns(list(code_of), by_name, alone)
+        return Columns(members, by_name, alone)
 
     def inputs(self, places: Sequence[int], _: Columns) -> list[str]:
         """These rows as they were given, as JSON."""
@@ -93,10 +95,12 @@ class TableRows:
     def columns(self) -> Columns:
         from gravida.tabular.as_columns import columns_of
 
-        columns = columns_of(self.table, with_ids=True)
-        if not columns.codes.keys() <= ACCEPTED.keys():  # A timing, or a site's own input.
-            columns.alone[:] = True
-        return columns
+        read = self.table.plan.read()
+        # A timing or a site's own input is not among these.
+        is_usual = all(column.name in ACCEPTED for column in read)
+        if is_usual and _repeats_enough(sum(len(column.distinct) for column in read), len(self)):
+            return columns_of(self.table, range(len(self)), with_ids=True)
+        return _all_alone(len(self))
 
     def inputs(self, places: Sequence[int], columns: Columns) -> list[str]:
         """These rows' usable cells, as JSON."""
@@ -109,3 +113,12 @@ class TableRows:
 
 
 Rows = ListRows | TableRows
+
+
+def _repeats_enough(distinct_values: int, rows: int) -> bool:
+    """Whether checking each distinct value is less work than reading each row."""
+    return distinct_values <= 2000 + 3 * rows
+
+
+def _all_alone(rows: int) -> Columns:
+    return Columns([ABSENT], {}, np.ones(rows, bool))

@@ -1,9 +1,7 @@
 """Many patients' values, a field at a time. Each distinct value is held once."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import date, tzinfo
-from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +25,22 @@ _DERIVED_TOGETHER = (
     ),
 )
 """With `observed_at`, the fields that `derive_from_dates` reads or sets, in independent parts."""
+
+
+def compact(member: bytes) -> bytes:
+    """A copy to keep. What orjson returns takes 4 KB, however short it is."""
+    return bytes(memoryview(member))
+
+
+class MemberCodes(dict[bytes, int]):
+    """Gives each new member the next code, counting from `first`."""
+
+    def __init__(self, first: int) -> None:
+        self._first = first
+
+    def __missing__(self, member: bytes) -> int:
+        code = self[compact(member)] = self._first + len(self)
+        return code
 
 
 class Columns(NamedTuple):
@@ -54,9 +68,10 @@ class Columns(NamedTuple):
 def with_dates_counted(columns: Columns, today: date, zone: tzinfo | None) -> Columns:
     """Ages and weeks in place of the dates that give them. `observed_at` becomes a day."""
     codes, alone = dict(columns.codes), columns.alone
-    code_of: dict[bytes, int] = defaultdict(count(len(columns.members)).__next__)
+    code_of = MemberCodes(len(columns.members))
 
     def derive(read: Iterable[str], derived: Iterable[str]) -> None:
+        """Once for each distinct mix of the fields that are `read`."""
         nonlocal alone
         names = [name for name in read if name in columns.codes]
         first, groups = group([columns.codes[name] for name in names], len(alone))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, tzinfo
 from functools import lru_cache
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from gravida.clinical.fields import DATE_FIELDS, EXTRA, GLUCOSE
 from gravida.clinical.guidelines import Guideline
 from gravida.clinical.patient import (
     ACCEPTED,
+    PLAIN_RANGES,
     Patient,
     Reported,
     check_value,
@@ -40,8 +42,10 @@ _REMEMBERED = 32_768
 _LONGEST_REMEMBERED = 80
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Cell:
+    """One distinct value of a field. It is never changed, but freezing it would be slow."""
+
     value: Any = None
     """Once it has been checked."""
     number: float | None = None
@@ -50,6 +54,9 @@ class Cell:
     """What the rules can tell of it."""
     alone: bool = False
     """Its row is like no other: it is a bound, or at fault."""
+
+
+_EMPTY, _ALONE = Cell(), Cell(alone=True)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -93,9 +100,12 @@ class RowGrouper:
         self._known_cell = lru_cache(_REMEMBERED)(self._cell)
         self._likenesses: dict[tuple[object, ...], Likeness | None] = {}
 
-    def groups_of(self, columns: Columns, today: date, zone: tzinfo | None) -> RowGroups:
+    def groups_of(
+        self, columns: Columns, today: date, zone: tzinfo | None, most_new: float = inf
+    ) -> RowGroups:
+        """If more than `most_new` groups have not been seen before, those get no likeness."""
         members, codes, alone = columns = with_dates_counted(columns, today, zone)
-        cells = [self._known_cell(one) if _is_common(one) else self._cell(one) for one in members]
+        cells = self._cells(members)
         is_alone = np.array([cell.alone for cell in cells])
         amounts = np.array([cell.number for cell in cells], float)
         timed = _TIMED if "glucose_timing" in codes else frozenset()
@@ -103,29 +113,39 @@ class RowGrouper:
         for column in codes.values() if is_alone.any() else ():
             alone = alone | is_alone[column]
         kinds, keys = self._keys(columns, cells, self._categories | timed)
-        checks = [*self._cross_checks(numbers, len(alone)), alone]
-        first, groups = group([*keys.values(), *checks], len(alone))
-        described = zip(
-            *(kinds[key[first]].tolist() for key in keys.values()),
-            *(check[first].tolist() for check in checks),
-            [f"{today} {sorted(codes)}"] * len(first),
+        checks = list(self._cross_checks(numbers, len(alone)))
+        first, groups = group([*keys.values(), *checks, alone], len(alone))
+        shared = np.flatnonzero(~alone[first])
+        leaders = first[shared]
+        # Unlike a code, a group's description means the same in the next request.
+        descriptions = zip(
+            *(kinds[key[leaders]].tolist() for key in keys.values()),
+            *(check[leaders].tolist() for check in checks),
+            [f"{today} {sorted(codes)}"] * len(leaders),
             strict=True,
         )
-        likenesses = self._likenesses_of(
-            list(described), first, columns._replace(alone=alone), today
-        )
-        return RowGroups(np.fromiter(cells, object), codes, numbers, groups, likenesses)
+        likenesses = np.full(len(first), None)
+        likenesses[shared] = self._likenesses_of([*descriptions], leaders, columns, today, most_new)
+        return RowGroups(np.fromiter(cells, object), codes, numbers, groups, likenesses.tolist())
+
+    def _cells(self, members: list[bytes]) -> list[Cell]:
+        if len(members) > _REMEMBERED:  # They would only push each other out of the cache.
+            return list(map(self._cell, members))
+        return [self._known_cell(one) if _is_common(one) else self._cell(one) for one in members]
 
     def _cell(self, member: bytes) -> Cell:
         name, given = orjson.loads(member)
         if given is None:
-            return Cell()
+            return _EMPTY
+        plain = PLAIN_RANGES.get(name)
+        if plain and type(given) is float and plain[0] <= given <= plain[1]:
+            return Cell(given, given, self._profiler.outliner.range_of(name, given) or name)
         try:
             value = check_value(name, given) if name in ACCEPTED else given
         except Invalid:
-            return Cell(alone=True)
+            return _ALONE
         if type(value) is Reported and value.comparator:
-            return Cell(alone=True)
+            return _ALONE
         if not _is_number(name):
             return Cell(value, kind=None if name in _NO_RULE_READS else member)
         number = value.unit.to_default(value.value) if type(value) is Reported else value
@@ -161,17 +181,23 @@ class RowGrouper:
             yield np.where(np.isnan(bmi), 0, above + 1)
 
     def _likenesses_of(
-        self, keys: list[tuple[object, ...]], first: Numbers, columns: Columns, today: date
+        self,
+        descriptions: list[tuple[object, ...]],
+        leaders: Numbers,
+        columns: Columns,
+        today: date,
+        most_new: float,
     ) -> list[Likeness | None]:
+        """`leaders` are the first rows of these groups."""
         if len(self._likenesses) > _REMEMBERED:
             self._likenesses = {}
         known = self._likenesses
-        new = [place for place, key in enumerate(keys) if key not in known]
-        patients = columns.patients(first[new], columns.codes, today)
-        for place, patient in zip(new, patients, strict=True):
-            is_alone = columns.alone[first[place]]
-            known[keys[place]] = self._likeness(patient) if patient and not is_alone else None
-        return list(map(known.__getitem__, keys))
+        new = [place for place, one in enumerate(descriptions) if one not in known]
+        if len(new) <= most_new:
+            patients = columns.patients(leaders[new], columns.codes, today)
+            for place, patient in zip(new, patients, strict=True):
+                known[descriptions[place]] = self._likeness(patient) if patient else None
+        return list(map(known.get, descriptions))
 
     def _likeness(self, patient: Patient) -> Likeness:
         profile = self._profiler.profile_of(patient)
@@ -216,6 +242,6 @@ def _is_common(member: bytes) -> bool:
 
 @lru_cache(maxsize=1024)
 def _is_number(name: str) -> bool:
-    """`parse_patient` may fill in the load, so each of its values is a kind."""
+    """Not `ogtt_load`: `parse_patient` may fill that in, so it is read as a choice."""
     is_amount = name in ACCEPTED and ACCEPTED[name].kind in ("measurement", "count")
     return (is_amount and name != "ogtt_load") or name.startswith(EXTRA)

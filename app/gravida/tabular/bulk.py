@@ -12,13 +12,13 @@ import polars as pl
 from gravida.clinical.assess import Models, assess
 from gravida.clinical.columns import Numbers, group
 from gravida.clinical.guidelines import Guideline
-from gravida.clinical.likeness import grouper_for, score
+from gravida.clinical.likeness import Block, grouper_for, score
 from gravida.clinical.patient import Patient
 from gravida.clinical.risk import as_bytes
 from gravida.clinical.scorer import Flags
 from gravida.platform.errors import as_option
 from gravida.scoring.network import Floats
-from gravida.tabular.as_columns import columns_of
+from gravida.tabular.as_columns import columns_of, parts_of
 from gravida.tabular.output import answers_frame, result_cells, with_probabilities
 from gravida.tabular.scoring import PatientTable, error_of, rows_of
 
@@ -70,10 +70,9 @@ def _score(
     table: PatientTable, models: Models, guideline: Guideline
 ) -> tuple[Floats, Numbers, Flags]:
     """Each row's probability and group, and the rows that must be answered alone."""
-    rows = grouper_for(models, guideline).groups_of(columns_of(table, with_ids=False), *table.today)
     probability, groups = np.full(len(table), np.nan), np.full(len(table), -1)
     numbers: dict[object, int] = {}
-    for block in score(rows, explain=False):
+    for block in _blocks(table, models, guideline):
         marks = block.scores.marks() if block.scores else np.zeros((len(block.rows), 1), np.uint8)
         first, alike = group([block.likeness_of_row, *marks.T], len(marks))
         likenesses = map(block.likenesses.__getitem__, block.likeness_of_row[first].tolist())
@@ -85,3 +84,11 @@ def _score(
         if block.scores:
             probability[block.rows] = block.scores.probability
     return probability, groups, groups < 0
+
+
+def _blocks(table: PatientTable, models: Models, guideline: Guideline) -> Iterator[Block]:
+    grouper = grouper_for(models, guideline)
+    for part in parts_of(table):
+        rows = grouper.groups_of(columns_of(table, part, with_ids=False), *table.today)
+        for block in score(rows, explain=False):
+            yield block._replace(rows=block.rows + part.start)
