@@ -7,7 +7,7 @@ import random
 import tracemalloc
 from datetime import UTC, datetime, time, timedelta
 from functools import partial
-from itertools import cycle
+from itertools import cycle, permutations, product
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -17,7 +17,7 @@ from gravida.assessments.batch_rows import ListRows, TableRows
 from gravida.assessments.entries import Entry, Origin, Selected, prepare
 from gravida.auth.audit import SYSTEM
 from gravida.clinical import likeness
-from gravida.clinical.assess import assess, profiler_for
+from gravida.clinical.assess import Models, assess, profiler_for
 from gravida.clinical.fields import FIELDS, GLUCOSE
 from gravida.clinical.guidelines import GUIDELINES
 from gravida.clinical.patient import Patient, patient_or_error
@@ -228,6 +228,31 @@ def test_dates_in_columns_are_counted_as_they_are_row_by_row(models, name):
                 patient[field] = f"{TODAY.day - timedelta(rng.choice(days))}{at}"
     rows = partial(ListRows, json.dumps(patients).encode(), Mapping(), 2000, CLOCK)
     assert_columns_agree(rows, models, GUIDELINES[name], least=400)
+
+
+def test_what_is_remembered_holds_on_another_day_and_with_no_model(models):
+    patients = simulated(random.Random(0), 30, 4)
+    for patient in patients[::2]:
+        patient["observed_at"] = f"{TODAY.day + timedelta(1)}T23:30:00Z"
+    data = json.dumps(patients).encode()
+    for active in (models, Models(None, None)):
+        for days, zone in ((0, "UTC"), (0, "Asia/Tokyo"), (1, "UTC"), (-1, "UTC")):
+            clock = Clock(ZoneInfo(zone), partial(NOW.__add__, timedelta(days)))
+            rows = partial(ListRows, data, Mapping(), 1000, clock)
+            assert_columns_agree(rows, active, GUIDELINES["ada"], least=10)
+
+
+def test_a_retry_on_another_day_never_gives_a_row_the_answer_of_another(site):
+    """The zones are 26 hours apart, so a date can be in the future in only one of them."""
+    east, west = (site.serve(time_zone=zone) for zone in ("Etc/GMT-14", "Etc/GMT+12"))
+    day = datetime.now(ZoneInfo("Etc/GMT-14")).date() + timedelta(1)
+    key = east.client.key
+    for number, (others, servers) in enumerate(product((1, 60), permutations((east, west)))):
+        patients = [{"age": 50, "observed_at": str(day)}, *[{"age": 30}] * others]
+        send = {"json": patients, "headers": {"Idempotency-Key": str(number)}}
+        first, again = (one.with_key(key).post("/predict/batch", **send) for one in servers)
+        assert (first.status_code, again.status_code) == (200, 409)
+        assert "use a new key" in again.json()["detail"]
 
 
 def memory_of(work):

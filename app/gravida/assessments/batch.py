@@ -20,7 +20,7 @@ from gravida.clinical.assess import Models
 from gravida.clinical.guidelines import Guideline
 from gravida.clinical.likeness import grouper_for, score
 from gravida.clinical.patient import Patient
-from gravida.platform.errors import Invalid
+from gravida.platform.errors import Conflict, Invalid
 from gravida.platform.ids import new_ids
 from gravida.platform.problems import Problem, problem
 from gravida.tabular.report import ImportReport
@@ -97,6 +97,13 @@ async def answer_batch(
         found = await run_in_threadpool(assess_rows, rows, origin, guideline, models, now)
         made = [row for row in found.values() if isinstance(row, Entry)]
         logged = await service.commit(made, origin, retry)
+    if retry and len(logged) != sum(not isinstance(row, Invalid) for row in found.values()):
+        # A row's dates can pass their checks on one day and fail them on the next.
+        raise Conflict(
+            "The rows that can be assessed have changed since this Idempotency-Key was first used, "
+            "so its answers no longer line up with them: use a new key.",
+            plain="The rows are no longer read as they first were. Reload the page to start again.",
+        )
     if rows.table:
         rows.table.places = list(found)
     answers = iter(logged)
