@@ -93,6 +93,18 @@ def test_no_checkpoint_meets_a_write(site, database):
     assert set(after) == {"checkpoint ends"}
 
 
+def test_a_lone_statement_that_finds_no_gap_takes_a_turn(site, database, monkeypatch):
+    monkeypatch.setattr("gravida.platform.database.WAIT_SECONDS", 0.05)
+    filler = sa.table("filler", sa.column("data"))
+    with closing(Database(site.settings)) as other, ThreadPoolExecutor(1) as pool:
+        monkeypatch.setattr(other.file, "_time_limit", lambda: lambda: False)
+        with database.write() as connection:
+            connection.exec_driver_sql("INSERT INTO filler VALUES (1)")
+            changed = pool.submit(other.write_alone, filler.update().values(data=2))
+            time.sleep(0.5)
+        assert changed.result() == 1
+
+
 def test_the_wal_stays_bounded_while_reads_overlap(site, database):
     def read():
         with database.read() as connection:

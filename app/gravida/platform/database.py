@@ -17,7 +17,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from gravida.platform.errors import Conflict, Invalid, Outage
 from gravida.platform.settings import Settings
-from gravida.platform.sqlite import Damaged, SqliteFile, is_whole, outage
+from gravida.platform.sqlite import Damaged, SqliteFile, is_busy, is_whole, outage
 
 T = TypeVar("T")
 
@@ -105,10 +105,17 @@ class Database:
         """Commit one statement without taking a turn, and return how many rows it changed.
 
         It is for a process that is short of CPU, which would keep others waiting while it had the
-        turn. SQLite commits a lone statement within one call.
+        turn. SQLite commits a lone statement within one call. If others leave it no gap, it takes
+        a turn after all.
         """
         guard = self.file.no_checkpoint() if self.file else nullcontext()
         with self._outages(), guard, self._writers.begin() as connection:
+            try:
+                return connection.execute(statement).rowcount
+            except sa.exc.OperationalError as error:
+                if not is_busy(error.orig):
+                    raise
+        with self.write() as connection:
             return connection.execute(statement).rowcount
 
     async def write_soon(self, work: Callable[[sa.Connection], T]) -> T:

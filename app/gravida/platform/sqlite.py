@@ -92,7 +92,7 @@ class SqliteFile:
             self._impatient = self._impatient or self._connect_impatient()
             self._impatient.execute(statement, parameters)
         except sqlite3.OperationalError as error:
-            if _code(error) != sqlite3.SQLITE_BUSY:
+            if not is_busy(error):
                 raise
             return False
         finally:
@@ -139,7 +139,7 @@ class SqliteFile:
             try:
                 connection.exec_driver_sql("SELECT count(*) FROM sqlite_schema").all()
             except sa.exc.OperationalError as error:
-                if _code(error.orig) != sqlite3.SQLITE_BUSY:
+                if not is_busy(error.orig):
                     raise
                 raise Conflict(f"{self.path} is in use. Stop the server and its workers.") from None
             yield connection
@@ -325,6 +325,10 @@ class Damaged(Outage):
 def _code(error: object) -> int:
     """SQLite's primary result code, or 0 for an error that is Python's own."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def is_busy(error: object) -> bool:
+    return _code(error) == sqlite3.SQLITE_BUSY
 
 
 def is_damage(error: object) -> bool:
