@@ -16,16 +16,16 @@ from numpy.typing import NDArray
 from gravida.clinical.answer import Action, Finding
 from gravida.clinical.assess import (
     Profile,
-    assessment_of,
-    conclusion_of,
+    assessment_like,
     evidence_of,
     recommendation_of,
+    step_of,
 )
 from gravida.clinical.interpretation import Comparison
 from gravida.clinical.likeness import Block, Cell, RowGroups
 from gravida.clinical.pathway import Step
 from gravida.clinical.patient import Patient
-from gravida.clinical.risk import as_bytes, inputs_of, ranked, risk_like
+from gravida.clinical.risk import as_bytes, inputs_of, ranked
 from gravida.clinical.scorer import DECIMALS, Flags, Scorer, Scores
 
 _REMEMBERED = 16_384
@@ -33,12 +33,6 @@ _STEPS = 10**DECIMALS
 # JSON never holds a bare NUL.
 _BLANK: Any = orjson.Fragment("\0")
 _BLANK_LIST: Any = orjson.Fragment("[\0]")
-_RISK_BLANKS: Any = {
-    "probability": _BLANK,
-    "adjusted_for": _BLANK,
-    "drivers": _BLANK_LIST,
-    "missing": _BLANK,
-}
 _DATED_BY = ("gestational_weeks", "weeks_postpartum")
 """With a form's `facts`, all that dates a test for a row that has no record."""
 
@@ -105,17 +99,17 @@ def _json(value: object) -> str:
 
 @lru_cache(maxsize=_REMEMBERED)
 def _form(profile: Profile, marks: bytes) -> _Form:
-    verdict, conclusion, risk = profile.facts.verdict, conclusion_of(profile, marks), None
+    verdict, answer = profile.facts.verdict, assessment_like(profile, marks, _BLANK)
+    answer["diagnosis"]["evidence"] = _BLANK_LIST
+    if answer["risk"]:
+        answer["risk"]["drivers"] = _BLANK_LIST
     situation = verdict.situation
-    if version := profile.fit.version:
-        risk = risk_like(version, situation.guideline, marks) | _RISK_BLANKS
-    answer = assessment_of(profile, conclusion, _BLANK, _BLANK_LIST, risk, _BLANK)
     return _Form(
         tuple(_json(answer)[1:-1].split("\0")),
         verdict.finding,
         answer["action"],
         verdict.comparisons,
-        conclusion.advice.step,
+        step_of(profile, marks),
         frozenset(
             [*(one.field for one in situation.results), *["pregnant"] * bool(situation.pregnant)]
         ),

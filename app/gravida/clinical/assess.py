@@ -4,11 +4,11 @@ Whatever many patients share is decided once and remembered. Only numbers and da
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gravida.clinical.advice import Advice, advise, with_unused_result
 from gravida.clinical.answer import Assessment, Evidence, Notice, Recommendation, Risk, Severity
@@ -18,7 +18,15 @@ from gravida.clinical.interpretation import Comparison
 from gravida.clinical.outline import Outline, Outliner, stand_in
 from gravida.clinical.pathway import Facts, Step, anchor_day, facts_of, window_dates
 from gravida.clinical.patient import Patient, Reported
-from gravida.clinical.risk import Fit, ModelVersion, estimate, fit_of, notices_of, unused_extras
+from gravida.clinical.risk import (
+    Fit,
+    ModelVersion,
+    estimate,
+    fit_of,
+    notices_of,
+    risk_like,
+    unused_extras,
+)
 from gravida.clinical.scorer import BANDS, Marks
 from gravida.clinical.severity import gravest, notice_severity, severity_rank
 from gravida.clinical.situation import situation_of
@@ -94,11 +102,11 @@ def assess(patients: Sequence[Patient], models: Models, guideline: Guideline) ->
             estimates = estimate([patients[row] for row in rows], version, guideline)
             for row, risk, marked in zip(rows, *estimates, strict=True):
                 risks[row], marks[row] = risk, marked
-    return list(map(_assessment, patients, profiles, risks, map(conclusion_of, profiles, marks)))
+    return list(map(_assessment, patients, profiles, risks, map(_conclusion, profiles, marks)))
 
 
 @lru_cache(maxsize=_REMEMBERED)
-def conclusion_of(profile: Profile, packed_marks: bytes) -> Conclusion:
+def _conclusion(profile: Profile, packed_marks: bytes) -> Conclusion:
     facts, marks = profile.facts, Marks.unpack(packed_marks)
     if BANDS[marks.band] == "higher":
         facts = facts._replace(higher_risk=True)
@@ -111,16 +119,38 @@ def _assessment(
     patient: Patient, profile: Profile, risk: Risk | None, conclusion: Conclusion
 ) -> Assessment:
     verdict, values, reported = profile.facts.verdict, patient.values, patient.reported
-    if "extra" in patient.given and (version := profile.fit.version):
-        unused = unused_extras(values, version.scorer(verdict.situation.guideline))
-        conclusion = conclusion._replace(notices=(*conclusion.notices, *unused))
+    if "extra" in patient.given:
+        conclusion = _with_extras(conclusion, profile, values)
     if patient.notices:
         conclusion = _with_notices(conclusion, verdict, patient.notices)
     evidence = [
         evidence_of(one, reported.get(one[0]) or values[one[0]]) for one in verdict.comparisons
     ]
     test = recommendation_of(conclusion.advice.step, patient).copy()
-    return assessment_of(profile, conclusion, values.get("patient_id"), evidence, risk, test)
+    return _assembled(profile, conclusion, values.get("patient_id"), evidence, risk, test)
+
+
+def assessment_like(
+    profile: Profile, packed_marks: bytes, blank: Any, extras: Iterable[str] = ()
+) -> Assessment:
+    """What all with this profile and these marks are told, with `blank` for their own parts."""
+    risk: Any = None
+    if version := profile.fit.version:
+        shared = risk_like(version, profile.facts.verdict.situation.guideline, packed_marks)
+        risk = {name: blank if value is None else value for name, value in shared.items()}
+    conclusion = _with_extras(_conclusion(profile, packed_marks), profile, extras)
+    return _assembled(profile, conclusion, blank, blank, risk, blank)
+
+
+def step_of(profile: Profile, packed_marks: bytes) -> Step | None:
+    return _conclusion(profile, packed_marks).advice.step
+
+
+def _with_extras(conclusion: Conclusion, profile: Profile, names: Iterable[str]) -> Conclusion:
+    if not (names and (version := profile.fit.version)):
+        return conclusion
+    unused = unused_extras(names, version.scorer(profile.facts.verdict.situation.guideline))
+    return conclusion._replace(notices=(*conclusion.notices, *unused))
 
 
 def _with_notices(conclusion: Conclusion, verdict: Verdict, told: list[Notice]) -> Conclusion:
@@ -139,7 +169,7 @@ def _with_notices(conclusion: Conclusion, verdict: Verdict, told: list[Notice]) 
     return Conclusion(advice, severity, summary, notices)
 
 
-def assessment_of(
+def _assembled(
     profile: Profile,
     conclusion: Conclusion,
     patient_id: str | None,

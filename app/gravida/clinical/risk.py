@@ -1,6 +1,6 @@
 """A model's estimate for each patient, with what drives it and what it lacks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain, compress, repeat
@@ -233,7 +233,7 @@ def _not_modelled(name: str, meaning: Meaning) -> Notice:
     return {"code": "risk_factor_not_modelled", "text": text}
 
 
-def unused_extras(values: dict[str, Any], scorer: Scorer) -> Iterator[Notice]:
+def unused_extras(names: Iterable[str], scorer: Scorer) -> Iterator[Notice]:
     used = scorer.drivers
-    if unused := [phrase(name) for name in values if name.startswith(EXTRA) and name not in used]:
+    if unused := [phrase(name) for name in names if name.startswith(EXTRA) and name not in used]:
         yield {"code": "extra_ignored", "text": f"The model does not use {listed(unused)}."}

@@ -1,7 +1,7 @@
 """Answering a whole table in order. Every row is scored, but few need to be assessed.
 
-Rows that are alike, and whose scores have the same marks, differ only in their probability. So one
-of them goes the way of a single request, and the others take its words.
+Rows that are alike, and whose scores have the same marks, differ only in their probability. So
+their words are made once.
 """
 
 from collections.abc import Iterator
@@ -9,42 +9,50 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from gravida.clinical.assess import Models, assess
+from gravida.clinical.assess import Models, Profile, assess, assessment_like
 from gravida.clinical.columns import Numbers, group
 from gravida.clinical.guidelines import Guideline
 from gravida.clinical.likeness import Block, grouper_for, score
 from gravida.clinical.patient import Patient
 from gravida.clinical.risk import as_bytes
-from gravida.clinical.scorer import Flags
 from gravida.platform.errors import as_option
 from gravida.scoring.network import Floats
 from gravida.tabular.as_columns import columns_of, parts_of
-from gravida.tabular.output import answers_frame, result_cells, with_probabilities
+from gravida.tabular.output import Cells, answers_frame, result_cells, with_probabilities
 from gravida.tabular.scoring import PatientTable, error_of, rows_of
 
 BLOCK_ROWS = 50_000
 """How many rows are written at a time."""
+
+_Kind = tuple[Profile, bytes, tuple[str, ...]]
+"""All that decides a row's words: its profile, its marks and the names of its extra inputs."""
 
 
 def answer_table(
     table: PatientTable, models: Models, guideline: Guideline
 ) -> Iterator[tuple[Numbers, pl.DataFrame]]:
     """Blocks of rows: their places in the sheet, and their `RESULT_COLUMNS`."""
-    probability, groups, alone = _score(table, models, guideline)
-    shared, row_of_group = answers_frame([]), np.full(len(table), -1)
+    probability, groups, kinds = _score(table, models, guideline)
+    shared, row_of_group = answers_frame([]), np.full(len(kinds), -1)
     for start in range(0, len(table), BLOCK_ROWS):
         block = np.arange(start, min(start + BLOCK_ROWS, len(table)))
-        alike = block[~alone[block]]
-        unanswered = alike[row_of_group[groups[alike]] < 0]
-        new, first = np.unique(groups[unanswered], return_index=True)
+        alike = block[groups[block] >= 0]
+        new = np.unique(groups[alike][row_of_group[groups[alike]] < 0])
         row_of_group[new] = len(shared) + np.arange(len(new))
-        shared = pl.concat([shared, _answer(table, unanswered[first], models, guideline)[1]])
+        shared = pl.concat([shared, answers_frame([_words(*kinds[n]) for n in new.tolist()])])
 
-        kept, own = _answer(table, block[alone[block]], models, guideline)
+        kept, own = _answer(table, block[groups[block] < 0], models, guideline)
+        probability[kept] = own["pretest_probability"].to_numpy()
         places = np.concatenate([alike, kept])
-        taken = with_probabilities(shared[row_of_group[groups[alike]]], probability[alike])
+        rows = np.concatenate([row_of_group[groups[alike]], len(shared) + np.arange(len(kept))])
         order = places.argsort(kind="stable")
-        yield places[order], pl.concat([taken, own])[order] if len(kept) else taken
+        answers = pl.concat([shared, own])[rows[order]]
+        yield places[order], with_probabilities(answers, probability[places[order]])
+
+
+def _words(profile: Profile, marks: bytes, extras: tuple[str, ...]) -> Cells:
+    """With 0 where each row's own probability goes."""
+    return result_cells(assessment_like(profile, marks, 0.0, extras), None, as_option)
 
 
 def _answer(
@@ -68,22 +76,24 @@ def _answer(
 
 def _score(
     table: PatientTable, models: Models, guideline: Guideline
-) -> tuple[Floats, Numbers, Flags]:
-    """Each row's probability and group, and the rows that must be answered alone."""
+) -> tuple[Floats, Numbers, list[_Kind]]:
+    """Each row's probability and group, and each group's kind. A row in group -1 is alone."""
     probability, groups = np.full(len(table), np.nan), np.full(len(table), -1)
-    numbers: dict[object, int] = {}
+    numbers: dict[_Kind, int] = {}
     for block in _blocks(table, models, guideline):
         marks = block.scores.marks() if block.scores else np.zeros((len(block.rows), 1), np.uint8)
         first, alike = group([block.likeness_of_row, *marks.T], len(marks))
         likenesses = map(block.likenesses.__getitem__, block.likeness_of_row[first].tolist())
         own = [
-            numbers.setdefault((one.profile, one.extras, marked), len(numbers))
+            numbers.setdefault(
+                (one.profile, marked if block.scores else b"", one.extras), len(numbers)
+            )
             for one, marked in zip(likenesses, as_bytes(marks[first]), strict=True)
         ]
         groups[block.rows] = np.array(own)[alike]
         if block.scores:
             probability[block.rows] = block.scores.probability
-    return probability, groups, groups < 0
+    return probability, groups, list(numbers)
 
 
 def _blocks(table: PatientTable, models: Models, guideline: Guideline) -> Iterator[Block]:

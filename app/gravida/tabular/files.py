@@ -23,9 +23,11 @@ from gravida.tabular.sheet import FAULT, NO_TABLE, ROW, TOTAL, Sheet, numbered
 _DETECTED = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
 _MARKUP = re.compile(r"\s*<(!doctype|html|table|\?xml)", re.IGNORECASE)
+# Thirty of Unicode's `\w` make a pattern so large that polars runs it twenty times slower.
+_WORDS = r"([[:word:] [:^ascii:]]{1,30} )?"
 _TOTAL = (
-    r"(?i)^\s*(([\w ]{1,30} )?totals?( (patients|women|rows|for .*))?\s*(\(.*\))?|totals?\s*[:-].*"
-    r"|([\w ]{1,30} )?sub-?totals?\b.*|n ?= ?\d+"
+    rf"(?i)^\s*({_WORDS}totals?( (patients|women|rows|for .*))?\s*(\(.*\))?|totals?\s*[:-].*"
+    rf"|{_WORDS}sub-?totals?\b.*|n ?= ?\d+"
     r"|summe|gesamt|totale|totaal|итого|всего|合[计計]|总计):?\s*$"
 )
 _STATISTIC = r"(?i)^\s*(sum|mean|median|average|avg)\s*(\(.*\))?:?\s*$"

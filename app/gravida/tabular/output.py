@@ -55,7 +55,8 @@ def csv_header(table: PatientTable, logged: bool = False) -> bytes:
 
 def as_csv(frame: pl.DataFrame) -> bytes:
     """Rows, with an apostrophe before any text that a spreadsheet would run."""
-    escaped = (_escaped(one) if one.dtype == pl.String else one for one in frame)
+    is_risky = frame.select(pl.col(pl.String).str.contains(FORMULA).any()).row(0, named=True)
+    escaped = (_escaped(one) if is_risky.get(one.name) else one for one in frame)
     file = io.BytesIO()
     pl.DataFrame(list(escaped)).write_csv(file, include_header=False, float_scientific=False)
     return file.getvalue()
@@ -63,8 +64,6 @@ def as_csv(frame: pl.DataFrame) -> bytes:
 
 def _escaped(texts: pl.Series) -> pl.Series:
     risky = texts.str.contains(FORMULA)
-    if not risky.any():
-        return texts
     return ("'" + texts).zip_with(risky & ~texts.str.contains(HARMLESS), texts).alias(texts.name)
 
 
