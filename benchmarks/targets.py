@@ -1,6 +1,6 @@
 """Every speed target in one run: `python -m benchmarks.targets`.
 
-It runs the other benchmarks with their defaults, and ends with a table. It takes about 20 minutes,
+It runs the other benchmarks with their defaults, and ends with a table. It takes about 10 minutes,
 and needs wrk, PostgreSQL and 8 GB of disk.
 """
 
