@@ -180,7 +180,7 @@ def assert_columns_agree(make_rows, models, guideline, least):
         assert list(found) == list(expected)
         for place, row in found.items():
             assert logged(row) == expected[place]
-        ids = [row.row[0] for row in found.values() if isinstance(row, Entry)]
+        ids = [row.id for row in found.values() if isinstance(row, Entry)]
         assert ids == sorted(ids)
         assert not rows.table or rows.table.report == again.table.report
     assert sum(row.patient is None for row in found.values() if isinstance(row, Entry)) >= least

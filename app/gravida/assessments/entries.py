@@ -90,6 +90,11 @@ class Entry:
     _answer: Answer | None = None
 
     @property
+    def id(self) -> str:
+        id: str = self.row[_COLUMNS.index("id")] if self.row else self.answer["id"]
+        return id
+
+    @property
     def answer(self) -> Answer:
         self._answer = self._answer or read_answer(self.json)
         return self._answer

@@ -36,7 +36,7 @@ def used(connection: sa.Connection, keys: Sequence[IdempotencyKey]) -> set[str]:
 
 def claim(connection: sa.Connection, retry: IdempotencyKey, entries: Sequence[Entry]) -> bool:
     """Whether the key is new. If it is, it now stands for these entries."""
-    ids = [entry.row[0] for entry in entries if entry.row]
+    ids = [entry.id for entry in entries]
     insert = upsert(connection, retries).on_conflict_do_nothing().returning(retries.c.key_digest)
     row = retry._asdict() | {"prediction_ids": ids, "created_at": now()}
     return connection.execute(insert, row).first() is not None
