@@ -15,6 +15,7 @@ import pytest
 from gravida.assessments.batch import assess_rows
 from gravida.assessments.batch_rows import ListRows, TableRows
 from gravida.assessments.entries import Entry, Origin, Selected, prepare
+from gravida.assessments.tables import retries
 from gravida.auth.audit import SYSTEM
 from gravida.clinical import likeness
 from gravida.clinical.assess import Models, assess, profiler_for
@@ -246,13 +247,31 @@ def test_a_retry_on_another_day_never_gives_a_row_the_answer_of_another(site):
     """The zones are 26 hours apart, so a date can be in the future in only one of them."""
     east, west = (site.serve(time_zone=zone) for zone in ("Etc/GMT-14", "Etc/GMT+12"))
     day = datetime.now(ZoneInfo("Etc/GMT-14")).date() + timedelta(1)
-    key = east.client.key
-    for number, (others, servers) in enumerate(product((1, 60), permutations((east, west)))):
-        patients = [{"age": 50, "observed_at": str(day)}, *[{"age": 30}] * others]
-        send = {"json": patients, "headers": {"Idempotency-Key": str(number)}}
-        first, again = (one.with_key(key).post("/predict/batch", **send) for one in servers)
-        assert (first.status_code, again.status_code) == (200, 409)
+    due = datetime.now(ZoneInfo("Etc/GMT+12")).date() - timedelta(weeks=5)
+    east_only = {"age": 50, "observed_at": str(day)}
+    west_only = {"age": 40, "due_date": str(due), "pregnant": True}
+    key, dated = east.client.key, ([east_only], [east_only, west_only])
+    for number, (rows, others, servers) in enumerate(
+        product(dated, (1, 60), permutations((east, west)))
+    ):
+        send = {"json": rows + [{"age": 30}] * others, "headers": {"Idempotency-Key": str(number)}}
+        first, again, same = (
+            one.with_key(key).post("/predict/batch", **send) for one in (*servers, servers[0])
+        )
+        assert (first.status_code, again.status_code) == (200, 422)
         assert "use a new key" in again.json()["detail"]
+        assert same.json() == first.json()
+
+
+def test_a_retry_is_refused_if_fewer_rows_passed_before_an_upgrade(site):
+    client, send = (
+        site.serve().client,
+        {"json": [{"age": 30}] * 2, "headers": {"Idempotency-Key": "a"}},
+    )
+    first = client.post("/predict/batch", **send).json()["results"]
+    with site.database.write() as connection:
+        connection.execute(retries.update().values(prediction_ids=[first[1]["id"]]))
+    assert client.post("/predict/batch", **send).status_code == 409
 
 
 def memory_of(work):

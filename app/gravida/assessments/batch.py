@@ -17,6 +17,7 @@ from gravida.assessments.service import FEW, AssessmentService
 from gravida.clinical.answer import Answer
 from gravida.clinical.answer_columns import answers_of
 from gravida.clinical.assess import Models
+from gravida.clinical.fields import DATE_FIELDS
 from gravida.clinical.guidelines import Guideline
 from gravida.clinical.likeness import grouper_for, score
 from gravida.clinical.patient import Patient
@@ -88,17 +89,18 @@ async def answer_batch(
 ) -> Batch:
     """Returns once the answers are committed to the log."""
     found: Mapping[int, Patient | Entry | Invalid]
-    if len(rows) <= FEW or (origin.uses_record and rows.has_ids):
+    if len(rows) <= FEW or (origin.uses_record and rows.gives({"patient_id"})):
         found = await run_in_threadpool(rows.read, range(len(rows)))
         patients = [row for row in found.values() if isinstance(row, Patient)]
-        logged = await service.answer(patients, origin, guideline, models, retry)
+        key = _key_for(retry, rows, found)
+        logged = await service.answer(patients, origin, guideline, models, key)
     else:
         now = service.clock.now()
         found = await run_in_threadpool(assess_rows, rows, origin, guideline, models, now)
         made = [row for row in found.values() if isinstance(row, Entry)]
-        logged = await service.commit(made, origin, retry)
+        logged = await service.commit(made, origin, _key_for(retry, rows, found))
     if retry and len(logged) != sum(not isinstance(row, Invalid) for row in found.values()):
-        # A row's dates can pass their checks on one day and fail them on the next.
+        # An upgrade since the first try can change which rows pass their checks.
         raise Conflict(
             "The rows that can be assessed have changed since this Idempotency-Key was first used, "
             "so its answers no longer line up with them: use a new key.",
@@ -109,6 +111,18 @@ async def answer_batch(
     answers = iter(logged)
     in_order = [row if isinstance(row, Invalid) else next(answers) for row in found.values()]
     return Batch(in_order, rows.table)
+
+
+def _key_for(
+    retry: IdempotencyKey | None, rows: Rows, found: Mapping[int, object]
+) -> IdempotencyKey | None:
+    """A date can pass its checks on one day and fail them on the next.
+
+    A retry in which other rows pass is another request, or its answers would go to the wrong rows.
+    """
+    if not (retry and rows.gives(DATE_FIELDS)):
+        return retry
+    return retry.for_rows(place for place, row in found.items() if not isinstance(row, Invalid))
 
 
 def assess_rows(

@@ -1,6 +1,6 @@
 """A batch's rows, from a JSON list or a table: as columns, or one by one."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -37,9 +37,8 @@ class ListRows:
     def __len__(self) -> int:
         return len(self._given)
 
-    @property
-    def has_ids(self) -> bool:
-        return any(type(row) is dict and "patient_id" in row for row in self._given)
+    def gives(self, fields: Set[str]) -> bool:
+        return any(type(row) is dict and not fields.isdisjoint(row) for row in self._given)
 
     def read(self, places: Sequence[int]) -> dict[int, Patient | Invalid]:
         faults, given = self._faults, self._given
@@ -84,9 +83,8 @@ class TableRows:
     def __len__(self) -> int:
         return len(self.table)
 
-    @property
-    def has_ids(self) -> bool:
-        return bool(self.table.plan.reading("patient_id"))
+    def gives(self, fields: Set[str]) -> bool:
+        return bool(self.table.plan.reading(*fields))
 
     def read(self, places: Sequence[int]) -> dict[int, Patient | Invalid]:
         """Without those that lack a required field."""

@@ -1,7 +1,7 @@
 """Idempotency keys: a request that is sent again gets its first answers, and logs nothing."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 import sqlalchemy as sa
@@ -21,6 +21,11 @@ class IdempotencyKey(NamedTuple):
         """Keys are private to a caller, and stored hashed: a caller may put anything in one."""
         scoped = f"{caller_id} {key}".encode()
         return cls(hashlib.sha256(scoped).hexdigest(), hashlib.sha256(scoped + request).hexdigest())
+
+    def for_rows(self, places: Iterable[int]) -> "IdempotencyKey":
+        """For a batch of which only these rows are answered."""
+        request = f"{self.request_digest} {[*places]}".encode()
+        return self._replace(request_digest=hashlib.sha256(request).hexdigest())
 
     def of_part(self, first_row: int) -> "IdempotencyKey":
         """For a later part of a batch that is committed in parts."""
