@@ -14,7 +14,7 @@ from gravida.clinical.candidate import Candidate, moment_of
 from gravida.clinical.diagnosed import CONFIRM_WITHIN_DAYS, Diagnosed
 from gravida.clinical.fields import RESULTS
 from gravida.clinical.history import History
-from gravida.clinical.loinc import NEVER_USED, OTHER_GLUCOSE, URINE_GLUCOSE
+from gravida.clinical.loinc import ANY_RESULT, NEVER_USED, OTHER_GLUCOSE, URINE_GLUCOSE
 from gravida.clinical.patient import Patient
 from gravida.clinical.pregnancy import PREGNANCY_FIELDS, Pregnancy
 from gravida.clinical.selection_log import IN_RECORD, MAX_AGE_DAYS, SelectionLog
@@ -34,7 +34,6 @@ _FIELDS_OF_CONDITION = {"gdm": ("current_gdm", "prior_gdm"), "pregnancy": ("preg
 _NOT_CHOSEN = frozenset((*PREGNANCY_FIELDS, "age"))
 """The timeline works these out for any day."""
 _day = attrgetter("day")
-_GLUCOSE = frozenset((*RESULTS, *NEVER_USED))
 
 
 class Borrowing:
@@ -83,7 +82,7 @@ class Borrowing:
                 continue
             if (own := self._own.get(field)) and len(own) == len(rows):
                 continue
-            if field in _GLUCOSE:
+            if field in ANY_RESULT:
                 offered += self._offered_results(field, self._fresh(field, rows))
             elif field in BODY_SIZE and self._pregnancy:
                 offered += self._offered_sizes(self._pregnancy, field, self._fresh(field, rows))

@@ -17,9 +17,9 @@ from gravida.clinical.guidelines import (
 )
 from gravida.clinical.loinc import measured_as
 from gravida.clinical.observation import Observation
+from gravida.clinical.patient import NUMBERS
 from gravida.clinical.submission import Submission
 
-NUMBERS = (int, float)
 UNDATED = -inf
 """The moment of a value that the request itself gives with no time."""
 

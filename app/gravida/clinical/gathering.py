@@ -5,10 +5,11 @@ from datetime import date
 from operator import attrgetter
 from typing import NamedTuple
 
-from gravida.clinical.candidate import NUMBERS, UNDATED, Candidate, moment_of
+from gravida.clinical.candidate import UNDATED, Candidate, moment_of
 from gravida.clinical.fields import DATE_FIELDS
 from gravida.clinical.loinc import DATES, DUE_DATE
 from gravida.clinical.observation import USABLE, Condition, Observation, Person
+from gravida.clinical.patient import NUMBERS
 from gravida.clinical.pregnancy_signs import TERM_DAYS
 from gravida.clinical.submission import Submission
 from gravida.clinical.value_checks import checked
@@ -46,10 +47,9 @@ class Gathered:
             self.own_rows = {field: found.copy() for field, found in self.rows.items()}
         if submissions:
             self._add(reversed(submissions))
-        if not _DATES.isdisjoint(self.rows):
-            for field in _DATES.intersection(self.rows):
-                for row in self.rows[field]:
-                    row.is_sound = row.is_sound and _is_possible_date(row)
+        for field in _DATES.intersection(self.rows):
+            for row in self.rows[field]:
+                row.is_sound = row.is_sound and _is_possible_date(row)
 
     def _add(self, senders: Iterable[Submission]) -> None:
         rows, own_rows, unsorted = self.rows, self.own_rows, set()

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gravida.clinical import units as u
-from gravida.clinical.fields import GLUCOSE
+from gravida.clinical.fields import GLUCOSE, RESULTS
 from gravida.clinical.units import Unit
 
 # What a code can give besides a field of the patient.
@@ -19,6 +19,7 @@ UNKNOWN_TEST = "unknown_test"
 """A result flagged as critical, of which neither the code nor the name rules out a glucose."""
 DATES = (LAST_PERIOD, DUE_DATE)
 NEVER_USED = (OTHER_GLUCOSE, OTHER_HBA1C, UNKNOWN_TEST)
+ANY_RESULT = frozenset((*RESULTS, *NEVER_USED))
 ANY_GLUCOSE = (*GLUCOSE, OTHER_GLUCOSE)
 _MEASURED_AS = {USUAL_WEIGHT: "weight", OTHER_GLUCOSE: "random_glucose", OTHER_HBA1C: "hba1c"}
 

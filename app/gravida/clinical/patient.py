@@ -36,6 +36,7 @@ MAX_EXTRA_SIZE = 1e15
 LEAST_HBA1C_MMOL_MOL = 18
 """Under this, an HbA1c said to be in mmol/mol is almost surely a percentage."""
 BMI_SLACK = 0.2
+NUMBERS = (int, float)
 COMPARATORS = ("<", "<=", ">", ">=")
 
 ACCEPTED = FIELDS | {"glucose": TABLE_FIELDS["glucose"]}
@@ -96,7 +97,7 @@ def parse_patient(
             continue
         elif kind is dict and len(value) == 2 and name in PLAIN_RANGES:
             number, unit = value.get("value"), value.get("unit")
-            if type(number) in _NUMBERS and type(unit) is str and unit in _UNIT_NAMES:
+            if type(number) in NUMBERS and type(unit) is str and unit in _UNIT_NAMES:
                 reported[name], values[name] = _in_named_unit(name, number, unit)
                 continue
         if name == "extra":
@@ -165,7 +166,7 @@ def _flag(field: Field, value: object) -> bool:
 
 
 def _number(field: Field, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, (int, float)) or not abs(value) < 1e300:
+    if isinstance(value, bool) or not isinstance(value, NUMBERS) or not abs(value) < 1e300:
         raise _refuse(field, "must be a finite number, without quotes")
     return value
 
@@ -269,7 +270,6 @@ _WHOLE_NUMBERS = {("ogtt_load", load) for load in LOADS} | {
     if field.kind == "count"
     for count in range(int(field.low), int(field.high) + 1)
 }
-_NUMBERS = (float, int)
 _UNIT_NAMES = {unit.name for field in FIELDS.values() for unit in field.units}
 _FLAGS = {name for name, field in FIELDS.items() if field.kind == "flag"}
 
@@ -298,7 +298,7 @@ def _extras(given: object) -> dict[str, float]:
     for name, value in given.items():
         if not 0 < len(name) <= 100 or _CONTROL.search(name):
             raise Invalid("A name in extra must be 1 to 100 printable characters.", field="extra")
-        if value is not None and not (type(value) in (int, float) and abs(value) < MAX_EXTRA_SIZE):
+        if value is not None and not (type(value) in NUMBERS and abs(value) < MAX_EXTRA_SIZE):
             message = f"{EXTRA}{name} must be a number of a size under {MAX_EXTRA_SIZE:g}."
             raise Invalid(message, field=EXTRA + name)
     return {EXTRA + name: value for name, value in given.items() if value is not None}

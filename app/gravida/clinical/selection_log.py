@@ -19,6 +19,7 @@ from gravida.clinical.candidate import (
 from gravida.clinical.fields import FIELDS, GLUCOSE, RESULTS
 from gravida.clinical.guidelines import DIABETES
 from gravida.clinical.loinc import (
+    ANY_RESULT,
     DATES,
     LOINC,
     NEVER_USED,
@@ -64,7 +65,6 @@ Entry = dict[str, Any]
 
 _PASSING = ("corticosteroids",)
 """True for so short a time that growing old is no loss."""
-_TESTS = frozenset((*RESULTS, *NEVER_USED))
 _REFILED = frozenset(GLUCOSE)
 """`ogtt.sound_draws` changes these as it sorts them into tests."""
 
@@ -224,14 +224,14 @@ class SelectionLog:
         """What to tell people of a dropped value. Most are history, and need no word."""
         recent = self.today - row.day <= CRITICAL_DAYS
         if reason == "corrected" or (
-            reason == "superseded" and not (recent and row.field in _TESTS)
+            reason == "superseded" and not (recent and row.field in ANY_RESULT)
         ):
             return None
         used, never_used = self.used.get(row.field), row.field in NEVER_USED
         outdated = any(later.moment > row.moment for later in self._rivals(row))
         # Only a look back can meet a real result from the future. Otherwise its date is wrong.
         void = reason == "stale" or (reason == "future" and self._looks_back)
-        if row.field in _TESTS and not void and row.seen.status not in WITHDRAWN:
+        if row.field in ANY_RESULT and not void and row.seen.status not in WITHDRAWN:
             repeat = used is not None and used.seen.value == row.seen.value
             repeat = repeat and not (
                 is_flagged(row.seen) and used and not used.is_critical(pregnant)

@@ -12,7 +12,7 @@ from operator import attrgetter
 from typing import Any
 
 from gravida.clinical import ogtt
-from gravida.clinical.candidate import NUMBERS, Candidate
+from gravida.clinical.candidate import Candidate
 from gravida.clinical.dates import whole_years
 from gravida.clinical.diagnosed import Diagnoses
 from gravida.clinical.fields import FIELDS, POST_LOAD, RESULTS
@@ -25,7 +25,7 @@ from gravida.clinical.guidelines import (
     thresholds_for,
 )
 from gravida.clinical.history import History
-from gravida.clinical.patient import parse_patient
+from gravida.clinical.patient import NUMBERS, parse_patient
 from gravida.clinical.pregnancy import LATE_ANSWER_DAYS, PREGNANCY_FIELDS, Pregnancies, Pregnancy
 from gravida.clinical.pregnancy_signs import AFTER_TEST_DAYS, Sign, Strength, sign_of
 from gravida.clinical.selection_log import MAX_AGE_DAYS, SelectionLog

@@ -5,11 +5,10 @@ from functools import lru_cache
 from typing import Any
 
 from gravida.clinical import units
-from gravida.clinical.candidate import NUMBERS
 from gravida.clinical.fields import FIELDS
 from gravida.clinical.loinc import DATES, LOINC, NEVER_USED, URINE_GLUCOSE, measured_as
 from gravida.clinical.observation import Observation
-from gravida.clinical.patient import LEAST_HBA1C_MMOL_MOL, PLAIN_RANGES, check_value
+from gravida.clinical.patient import LEAST_HBA1C_MMOL_MOL, NUMBERS, PLAIN_RANGES, check_value
 from gravida.platform.errors import Invalid
 
 _UNREAD = frozenset((*NEVER_USED, URINE_GLUCOSE))

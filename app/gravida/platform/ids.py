@@ -16,6 +16,11 @@ def first_id_at(moment: datetime) -> str:
     return f"{millis[:8]}-{millis[8:]}-7{micros % 1000 * 4096 // 1000:03x}-"
 
 
+def millisecond_of(id: str) -> str:
+    """Text that sorts before every id made in the millisecond of this one, or later."""
+    return id[: len("0199a2d7-03b1")]
+
+
 def rising_ids(moment: datetime) -> Iterator[str]:
     """Ids without end, counting up from a random start."""
     bits = secrets.randbits(61)

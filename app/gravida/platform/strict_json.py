@@ -23,7 +23,7 @@ def parse(text: bytes) -> tuple[Any, dict[int, Invalid]]:
         kept = orjson.dumps(value)
     except orjson.JSONEncodeError:
         raise Malformed(_TOO_DEEP) from None
-    # A member that was dropped took its colon with it. Only an escaped colon could make up for one.
+    # Each member has a colon, so a repeated key leaves fewer. An escaped colon would hide that.
     if kept.count(b":") == text.count(b":") and not _ESCAPED_COLON.search(text):
         return value, {}
     try:

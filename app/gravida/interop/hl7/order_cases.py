@@ -5,10 +5,11 @@ from datetime import date, datetime, time, tzinfo
 
 from gravida.assessments.cases import Case
 from gravida.clinical.answer import Notice
-from gravida.clinical.observation import Defaults, Observation
+from gravida.clinical.loinc import ANY_RESULT
+from gravida.clinical.observation import WITHDRAWN, Defaults, Observation
 from gravida.clinical.submission import Submission
 from gravida.interop.hl7.identity import patient_id_of
-from gravida.interop.hl7.orders import SOURCE, TESTS, WITHDRAWN, Order
+from gravida.interop.hl7.orders import SOURCE, Order
 from gravida.interop.hl7.profile import Profile
 from gravida.records.filing import Arrival
 
@@ -22,7 +23,7 @@ def _arrival(
     order: Order, observed: Sequence[Observation], profile: Profile, zone: tzinfo
 ) -> Arrival:
     defaults = Defaults(preliminary=profile.accept_preliminary)
-    if any(one.field in TESTS for one in observed):
+    if any(one.field in ANY_RESULT for one in observed):
         defaults = Defaults(profile.usual_load, profile.pregnant, profile.accept_preliminary)
     at = datetime.combine(order.day, time(), zone)
     submission = Submission(order.person, observed, at, SOURCE, defaults)
@@ -41,7 +42,7 @@ def case_of(
 ) -> Case | None:
     """The order as of its collection, or None if it has no laboratory result."""
     observed = order.observations
-    if not any(one.field in TESTS for one in observed):
+    if not any(one.field in ANY_RESULT for one in observed):
         return None
     collected = order.tested_at
     as_of: date = collected or order.day

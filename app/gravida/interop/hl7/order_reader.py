@@ -13,6 +13,7 @@ from gravida.assessments.service import AssessmentService
 from gravida.auth.audit import Actor
 from gravida.clinical.answer import Answer
 from gravida.clinical.fields import RESULTS
+from gravida.clinical.loinc import ANY_RESULT
 from gravida.clinical.observation import Observation
 from gravida.clinical.patient import Patient
 from gravida.clinical.severity import NOTICE_SEVERITIES, grave_notices, is_grave
@@ -22,7 +23,7 @@ from gravida.interop.hl7 import order_state, outbox, readings, tables
 from gravida.interop.hl7.codebooks import Codebooks
 from gravida.interop.hl7.order_cases import case_of
 from gravida.interop.hl7.order_store import Latest, OrderStore
-from gravida.interop.hl7.orders import SOURCE, TESTS, Order, is_test
+from gravida.interop.hl7.orders import SOURCE, Order, is_test
 from gravida.interop.hl7.outgoing import OutboundResult
 from gravida.interop.hl7.profile import Profile
 from gravida.interop.hl7.results import Heading
@@ -322,7 +323,7 @@ def _own_results(patient: Patient) -> set[str]:
 
 def _kind_of(order: Filed) -> _Kind:
     observed = order.submission.observations
-    return frozenset((seen.field, seen.code) for seen in observed if seen.field in TESTS)
+    return frozenset((seen.field, seen.code) for seen in observed if seen.field in ANY_RESULT)
 
 
 def _latest_of_each_kind(orders: list[Filed]) -> list[Filed]:

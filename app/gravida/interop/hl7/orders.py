@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from functools import lru_cache
 
-from gravida.clinical.fields import RESULTS
-from gravida.clinical.loinc import NEVER_USED
-from gravida.clinical.observation import CORRECTIONS, STANDING, Observation, Person
+from gravida.clinical.loinc import ANY_RESULT
+from gravida.clinical.observation import CORRECTIONS, STANDING, WITHDRAWN, Observation, Person
 from gravida.interop.hl7.results import Heading, OrderReport, Result
 from gravida.interop.hl7.wire import Segment
 
@@ -16,9 +15,7 @@ REVIEW = "review"
 MAX_MESSAGES = 200
 """An order remembers this many of its latest messages."""
 
-TESTS = frozenset((*RESULTS, *NEVER_USED))
-OF_ONE_ORDER = TESTS | {"ogtt_load", "insulin_2h"}
-WITHDRAWN = ("entered-in-error", "cancelled")
+OF_ONE_ORDER = ANY_RESULT | {"ogtt_load", "insulin_2h"}
 _AMENDING = (*CORRECTIONS, *WITHDRAWN)
 _PENDING = ("preliminary", "registered", "unknown")
 
@@ -195,7 +192,7 @@ class Order:
     @property
     def tested_at(self) -> datetime | None:
         """When its last specimen was taken."""
-        tests = [one for one in self.observations if one.field in TESTS]
+        tests = [one for one in self.observations if one.field in ANY_RESULT]
         standing = [one for one in tests if one.status in (*STANDING, "preliminary")] or tests
         return max((one.time for one in standing if one.time), default=None)
 

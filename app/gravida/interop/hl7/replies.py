@@ -17,10 +17,9 @@ from gravida.interop.hl7.order_reader import reads_whole_record
 from gravida.interop.hl7.orders import SOURCE, Order
 from gravida.interop.hl7.outgoing import OutboundResult, write_oru
 from gravida.interop.hl7.workload import MANY_ORDERS, NearestValues
+from gravida.platform.ids import millisecond_of
 from gravida.records.filing import Filing
 
-_TIME_PREFIX = len("0199a2d7-03b1")
-"""An id starts with its time in milliseconds. An answer is no older than its submission."""
 _NOT_ITS_OWN = "Another caller sent part of an order, so only a clinician may see its reading."
 
 
@@ -96,7 +95,8 @@ def _logged_before(connection: sa.Connection, selected: Selected) -> Answer | No
         return None
     query = sa.select(predictions.c.answer).where(
         predictions.c.record_id == link.home_id,
-        predictions.c.id > link.submission_id[:_TIME_PREFIX],
+        # An answer is no older than its submission.
+        predictions.c.id > millisecond_of(link.submission_id),
         predictions.c.submission_id == link.submission_id,
         predictions.c.caller_id == selected.origin.caller.id,
         predictions.c.guideline == selected.guideline.name,
