@@ -1,5 +1,6 @@
 """Erasing a woman whom every interface has told of, while others are being answered."""
 
+import asyncio
 import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,14 @@ from contextlib import closing
 
 import pytest
 
+from gravida.assessments.stores import STORES as LOG_STORES
+from gravida.clinical.guidelines import find_guideline
+from gravida.interop.hl7 import archive
+from gravida.platform.clock import Clock
+from gravida.platform.database import now
+from gravida.records.erasure import record_store
+from gravida.records.keeper import RecordKeeper
+from gravida.records.retention import _sweep
 from tests.harness import wait_until
 from tests.interop.hl7 import lab as v2
 from tests.interop.records import SERVICE, call
@@ -68,6 +77,40 @@ def test_nothing_of_her_stays_in_the_files_under_traffic_or_a_backup(site, under
                 erase(*last)
             wait_until(lambda: not held(site, last[1]), 20, "her to leave the files")
     assert set(load.statuses) == {200}
+
+
+def expire_before(site, cutoff):
+    keeper = RecordKeeper(find_guideline("ada"), Clock())
+    stores = (*LOG_STORES, record_store(keeper), *archive.STORES)
+    asyncio.run(_sweep(site.database, stores, cutoff))
+
+
+def test_retention_leaves_no_name_in_an_old_conflict_or_in_the_files(site):
+    server = site.serve(**SETTINGS)
+    her, lab = Woman(server), v2.Lab(server)
+    her.rest(bmi=31)
+
+    def contradict(name, born):
+        pid = v2.pid(f"{her.number}^^^NORTH^MR", born).replace("Example", name)
+        lab.post(v2.message(pid, v2.obr(v2.unique()), v2.obx(v2.FASTING, 130), sender=lab.name))
+
+    contradict("Oldname", "19500101")
+    contradict("Newname", "19600101")
+    cutoff = now()
+    contradict("Newname", "19600101")
+    expire_before(site, cutoff)
+    assert held(site, ["Oldname", "Newname"]) == {"Newname"}
+    assert len(ok(server.admin.get("/identity/conflicts"))["items"]) == 1
+
+
+def test_what_was_sent_again_outlasts_its_first_arrival_and_can_be_erased(each_site):
+    her = Woman(server := each_site.serve(**SETTINGS))
+    her.rest(3, gestational_weeks=26, fasting_glucose=5.8)
+    cutoff = now()
+    her.rest(3, gestational_weeks=26, fasting_glucose=5.8)
+    expire_before(each_site, cutoff)
+    erased = ok(server.admin.post("/erasures", json={"patient_id": her.number, "reason": "Asked."}))
+    assert (erased["erased"]["predictions"], erased["erased"]["records"]) == (1, 1)
 
 
 @pytest.mark.slow

@@ -31,6 +31,9 @@ from gravida.records.task_tables import task_events, tasks
 
 ERASED = "patient.erased"
 
+# The log is a layer above, so its table cannot be imported.
+_answers = sa.table("predictions", *map(sa.column, ("id", "record_id", "submission_id")))
+
 
 class Erased(BaseModel):
     erased: dict[str, int] = Field(description="The rows removed from each store.")
@@ -175,6 +178,26 @@ def _erase(connection: sa.Connection, erasing: Erasing) -> int:
     return connection.execute(records.delete().where(records.c.id.in_(ids))).rowcount
 
 
+def _old_submissions(connection: sa.Connection, cutoff: datetime) -> dict[str, str]:
+    """A batch of them, each with its record.
+
+    One that was sent again stays as long as its newest answer, which erasure finds by her record.
+    """
+    c, answer, first_id = submissions.c, _answers.c, first_id_at(cutoff)
+    is_answered_since = sa.exists().where(
+        answer.record_id == c.home_id, answer.id >= first_id, answer.submission_id == c.id
+    )
+    old = sa.select(c.id, c.record_id).where(c.id < first_id, ~is_answered_since)
+    return dict(connection.execute(old.order_by(c.id).limit(BATCH // 5)).all())
+
+
+def _expire_conflicts(connection: sa.Connection, cutoff: datetime) -> int:
+    """A conflict has a name and a birth date, which must not outlast what it held."""
+    holds_some = sa.exists().where(submissions.c.conflict_id == conflicts.c.id)
+    old = sa.select(conflicts.c.id).where(conflicts.c.created_at < cutoff, ~holds_some).limit(BATCH)
+    return connection.execute(conflicts.delete().where(conflicts.c.id.in_(old))).rowcount
+
+
 def _expire_task_work(connection: sa.Connection, cutoff: datetime) -> int:
     """Old notes, and tasks that were kept only for what people did about them."""
     dormant = tasks.delete().where(tasks.c.starts_on == NEVER, tasks.c.worked_at < cutoff)
@@ -194,9 +217,7 @@ def record_store(keeper: RecordKeeper) -> PatientDataStore:
     def expire(connection: sa.Connection, cutoff: datetime) -> int:
         """Old submissions go, and with its last one a record."""
         with keeper.changing(connection) as batch:
-            old = sa.select(*submissions.c["id", "record_id"]).order_by(submissions.c.id)
-            old = old.where(submissions.c.id < first_id_at(cutoff)).limit(BATCH // 5)
-            found: dict[str, str] = dict(connection.execute(old).all())
+            found = _old_submissions(connection, cutoff)
             batch.load_records(touched := set(found.values()))
             for record in map(batch.records.__getitem__, touched):
                 batch.void(record, [one for one in record.filed if one.id in found], "superseded")
@@ -205,6 +226,10 @@ def record_store(keeper: RecordKeeper) -> PatientDataStore:
             empty = touched - set(connection.scalars(kept))
         members = [member for id in empty for member in store.member_ids(connection, id)]
         _erase(connection, Erasing(members, []))
-        return len(found) or _expire_task_work(connection, cutoff)
+        return (
+            len(found)
+            or _expire_conflicts(connection, cutoff)
+            or _expire_task_work(connection, cutoff)
+        )
 
     return PatientDataStore("records", erase, expire)

@@ -51,6 +51,8 @@ async def _sweep(database: Database, stores: Iterable[PatientDataStore], cutoff:
         while await database.write_soon(partial(_expire, store, cutoff, first)):
             first = False
             await asyncio.sleep(PAUSE_SECONDS)
+        if not first:
+            await asyncio.to_thread(database.scrub)
 
 
 def _expire(
