@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -100,6 +101,17 @@ def test_a_bad_setting_stops_the_server_with_one_line(site, setting, words):
     assert done.returncode == 1
     assert words in line
     assert "secret" not in line
+
+
+def test_a_postgresql_database_that_cannot_be_set_up_is_told_in_one_line(site, postgres):
+    url = postgres.new_database()
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+        connection.execute("CREATE ROLE stranger LOGIN")
+    stranger = url.replace("gravida@", "stranger:secret@")
+    for wrong, words in ((stranger, "permission denied"), (f"{url}?ssl=true", '"ssl"')):
+        [line] = site.run("keys", "list", check=False, database_url=wrong).stderr.splitlines()
+        assert words in line and "secret" not in line
 
 
 def test_a_busy_port_does_not_spend_the_first_key(site):

@@ -167,6 +167,9 @@ class Database:
                 if not error.passing or time.monotonic() > deadline:
                     raise
                 time.sleep(0.2)
+            except sa.exc.ProgrammingError as error:
+                # A mistyped option in the URL, a user without rights, or another program's tables.
+                raise Outage.at(self.url, error.orig) from error
 
     @contextmanager
     def alone(self) -> Iterator[sa.Connection]:
