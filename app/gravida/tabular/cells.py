@@ -63,10 +63,15 @@ _STONES = re.compile(
 _ONE_NUMBER = re.compile(
     r"\D*?([<>]=?)? ?(?<![\w.,-])(\d+(?:[.,]\d+)?) ?(mg/?dl|mmol/?\w*|%)?\D*", re.I
 )
+# The H of "140 H" is a laboratory's flag, so only a test's own hours count.
+_DURATION = re.compile(
+    r"(?<![\d.,])(\d+([.,]\d+)?[ -]?(min(ute)?|h(ou)?r|day|w(ee)?k|month)s?|[123][ -]?h)\b", re.I
+)
 _JOINER = re.compile(r"(?<=[a-z])[_-](?=[a-z])")
 _ZERO_DECIMALS = re.compile(r"(?<=\d)[.,]0+(e\+?0+)?$")
 _AFTER_WEEKS = re.compile(r"/40$|(?<=\+\d) ?w(ee)?ks$")
 _WEEKS, _DAYS = re.compile(r"w(ee)?ks?,?"), re.compile(r"days?")
+_SEVENTHS = re.compile(r"(?<=\d) (?=[0-6]/7$)")
 _TEXT_FORMULA = re.compile(r'\s*="([^"]*)"\s*')
 """How a CSV file makes Excel keep the zeros of 007."""
 _SPREADSHEET_ERRORS = {"#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#SPILL!"}
@@ -163,7 +168,7 @@ class Reader:
 
     def glimpse(self, text: str) -> Glimpse:
         """What can be made out of a result that is not used, such as `450 (rechecked)`."""
-        found = _ONE_NUMBER.fullmatch(tidy(text[:_LONGEST_CELL]))
+        found = _ONE_NUMBER.fullmatch(_DURATION.sub("", tidy(text[:_LONGEST_CELL])))
         if not found:
             return Glimpse(self.field, text)
         unit = self.field.find_unit(found[3] or "") or self.unit
@@ -254,7 +259,7 @@ class Reader:
             return self._checked(14 * float(stones[1]) + float(stones[2] or 0), POUND, None)
         if name == "gestational_weeks":
             text = _AFTER_WEEKS.sub("", label)
-            spelled = _WEEKS.sub("w", _DAYS.sub("d", text))
+            spelled = _WEEKS.sub("w", _DAYS.sub("d", _SEVENTHS.sub("+", text)))
             if (weeks := weeks_from_text(spelled)) is not None:
                 return self._checked(weeks, None, None)
         if name in _NOTATIONS and (count := _NOTATIONS[name].fullmatch(label)):
