@@ -174,7 +174,9 @@ def test_the_screen_as_clinics_name_it(header):
     assert values(f"Age,{header}\n30,150\n")[0]["challenge_glucose"] == 150
 
 
-@pytest.mark.parametrize("header", ["2hr PP", "2h post-prandial", "G120"])
+@pytest.mark.parametrize(
+    "header", ["2hr PP", "2h post-prandial", "G120", "CBG", "DIPSI", "1h post lunch"]
+)
 def test_a_glucose_of_no_known_test_is_neither_passed_over_in_silence_nor_an_input(header):
     [row] = table(f"Age,{header}\n30,150\n").rows()
     assert [notice["code"] for notice in row.notices] == ["column_not_read"]
@@ -185,6 +187,37 @@ def test_a_glucose_of_no_known_test_is_neither_passed_over_in_silence_nor_an_inp
 def test_each_row_says_that_a_sign_of_pregnancy_was_not_read(header, cell):
     rows = table(f"Age,FBS,{header}\n" + f"30,88,{cell}\n" * 5).rows()
     assert all(header in row.notices[0]["text"] for row in rows)
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        "MRN,Age,2h (mmol/L),FPG (mmol/L)",
+        "MRN,Age,FPG (mg/dL),2h (mg/dL)",
+        "MRN,Age,BMI,FPG (mmol/L)",
+    ],
+)
+def test_a_second_table_is_not_read_under_the_header_of_the_first(second):
+    first = "MRN,Age,FPG (mmol/L),2h (mmol/L)"
+    content = f"{first},GDM\n1,30,4.6,6,no\n{second},GDM\n2,31,20,5.9,yes\n"
+    for read in (table, cohort):
+        assert "Row 3 is a second header" in question(content, read)
+
+
+def test_a_header_that_is_repeated_in_other_words_stops_nothing():
+    content = "Age,FPG (mmol/L),2h (mmol/L)\n30,4.6,6\nAGE,Fasting,2h glucose\n31,5.9,7\n"
+    rows = results(content)
+    assert [row["critical"] for row in rows] == ["false"] * 3 and not rows[2]["error"]
+
+
+def test_a_row_for_each_test_is_not_answered_as_if_she_had_no_results():
+    content = "MRN,GA,Test,Result\n1,26,Haemoglobin,121\n1,26,Fasting glucose,450\n"
+    assert "'Test' names the test whose result is in 'Result'" in question(content)
+    assert len(values(content, ignore=["Result"])) == 2
+
+
+def test_gestation_in_sevenths():
+    assert values("GA\n26 3/7\n") == values("GA\n26+3\n")
 
 
 def test_a_count_under_pregnant_is_not_half_read_as_yes_and_no():

@@ -271,7 +271,8 @@ _NO_LEVEL = {
     *("count", "number", "no", "age", "days", "type", "auc", "change", "delta", "sd"),
 }
 _ABOUT_GLUCOSE = re.compile(
-    r"gluc|sugar|gtt|gct|a1c|glyca?emi|glicemi|prandial|post(meal|load)|^(fbs|fpg|fbg|ppb?[sg])"
+    r"gluc|sugar|gtt|gct|dipsi|a1c|glyca?emi|glicemi|prandial|^(fbs|fpg|fbg|cbg|ppb?[sg])"
+    r"|post(meal|load|breakfast|lunch|dinner)"
     r"|^[123](h|hrs?|hours?)(pp|pc)|^pp[123]h|^g(0|30|60|90|120|180)(min)?$|^(50|75|100)g"
 )
 _SHOWS_PREGNANCY = re.compile(

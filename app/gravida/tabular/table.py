@@ -16,6 +16,7 @@ from gravida.tabular.files import read_sheet
 from gravida.tabular.mapping import Mapping
 from gravida.tabular.planner import make_plan
 from gravida.tabular.report import MAX_LISTED_CELLS, DroppedRows, ImportReport, UnusableCell
+from gravida.tabular.shape_checks import settle_shape
 from gravida.tabular.sheet import FAULT, ROW
 from gravida.tabular.unused import Glimpse, is_result
 from gravida.tabular.value_checks import settle_values
@@ -77,6 +78,7 @@ class Table:
         self.sheet = read_sheet(data, mapping, max_rows)
         self.plan = make_plan(self.sheet, mapping, training, extras)
         settle_columns(self.plan)
+        settle_shape(self.plan, self.sheet)
         settle_values(self.plan, typed=self.sheet.format == "jsonl")
         unread_pregnancy(self.plan)
         for column in self.plan.reading("birth_date"):
