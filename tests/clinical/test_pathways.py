@@ -426,7 +426,9 @@ def anyone(draw):
     if draw(st.booleans()):
         old = st.frozensets(st.sampled_from(RESULTS))
         last = st.none() | st.dates(date(2022, 1, 1), TODAY)
-        patient.history = draw(st.builds(History, old_results=old, last_tested_on=last))
+        raised = st.sampled_from([(), (F,), (A1C,), (F, A1C)])
+        results = {"old_results": old, "unconfirmed": raised, "in_prediabetes_range": raised}
+        patient.history = draw(st.builds(History, last_tested_on=last, **results))
     unused = st.sampled_from(["critical_not_used", "diabetes_range_not_used", *[None] * 8])
     if code := draw(unused):
         patient.notices.append({"code": code, "text": "A result was not used."})
