@@ -17,12 +17,14 @@ from gravida.clinical.timeline import Timeline
 from tests.records.journeys import as_fields
 from tests.records.test_task_rules import (
     ENDS,
+    NO_FACTOR,
     NORMAL,
     NOT_PREGNANT,
     NOW,
     RAISED,
     TODAY,
     open_tasks,
+    statuses,
     submission,
     timeline,
     weeks,
@@ -61,6 +63,14 @@ def test_under_nice_glycosuria_after_a_test_calls_for_one_more(steps, action):
     tasks = tasks_of(timeline(steps, "nice"))
     due = [one for one in tasks if one.because == ("glycosuria",) and one.status(TODAY) in OPEN]
     assert len(due) == (action == "ogtt")
+
+
+def test_a_clear_dipstick_does_not_cancel_the_test_that_glycosuria_calls_for():
+    shown, clear = [(140, weeks(10, **NO_FACTOR)), (9, GLYCOSURIA)], {"glycosuria": False}
+    assert answer(shown, "nice", **clear)["action"] == "ogtt"
+    assert open_tasks([*shown, (2, clear)], "nice")["gdm_test"].because == ("glycosuria",)
+    long_ago = [(500, weeks(30, **GLYCOSURIA)), (430, ENDS), (9, weeks(28, **NO_FACTOR, **clear))]
+    assert open_tasks(long_ago, "nice") == {}
 
 
 def test_other_guidelines_do_not_retest_for_glycosuria():
@@ -136,3 +146,82 @@ def test_a_screen_that_is_told_after_its_tolerance_test_ends_the_review():
     tested = [(3, weeks(25, **between))]
     assert "review" in open_tasks(tested, "canada")
     assert open_tasks([*tested, (0, {"challenge_glucose": 8.4})], "canada") == {}
+
+
+BOOKED, REPORTED = (150, weeks(26)), (150, weeks(26, **GDM))
+DIAGNOSED = (150, weeks(26, **RAISED))
+BIRTH = {"pregnancy_end_date": str(TODAY - timedelta(56))}
+DUE = {"due_date": str(TODAY - timedelta(52))}
+TOLD_AROUND_THE_BIRTH = {
+    "with the birth": [REPORTED, (56, ENDS | GDM)],
+    "and with not pregnant": [REPORTED, (56, ENDS | GDM | NOT_PREGNANT)],
+    "first in the discharge letter": [BOOKED, (53, BIRTH | GDM)],
+    "first at the postnatal visit": [BOOKED, (14, {"weeks_postpartum": 6, **GDM})],
+    "first after the birth is known": [BOOKED, (56, ENDS), (50, GDM)],
+    "after a normal test": [(150, weeks(26, prior_gdm=True, **NORMAL)), (53, BIRTH | GDM)],
+    "cleared with the birth": [REPORTED, (56, ENDS | {"current_gdm": False})],
+    "cleared after the due date": [REPORTED, (45, {"current_gdm": False})],
+    "still sent, and no birth reported": [REPORTED, (10, GDM)],
+    "still sent with its due date": [REPORTED, (10, DUE | GDM)],
+    "and its due date and not pregnant": [REPORTED, (10, DUE | GDM | NOT_PREGNANT)],
+    "pregnant the day after": [DIAGNOSED, (56, ENDS), (55, {"pregnant": True})],
+    "with the gestation at birth": [DIAGNOSED, (56, ENDS), (55, weeks(39, pregnant=True))],
+    "with the due date": [DIAGNOSED, (56, ENDS), (53, {"pregnant": True, **DUE})],
+}
+
+
+@pytest.mark.parametrize("steps", TOLD_AROUND_THE_BIRTH.values(), ids=TOLD_AROUND_THE_BIRTH)
+def test_nothing_that_is_sent_around_the_birth_loses_the_test_after_it(steps):
+    assert list(open_tasks(steps)) == ["postpartum_test"]
+    assert len(timeline(steps).pregnancies.all) == 1
+    found = answer(steps)
+    assert (found["action"], found["recommendation"]["because"]) == ("ogtt", ("prior_gdm",))
+
+
+@pytest.mark.parametrize("steps", [[], [BOOKED]])
+@pytest.mark.parametrize("when", [BIRTH, DUE, {"weeks_postpartum": 8}])
+def test_after_the_birth_current_gdm_is_of_the_pregnancy_that_ended(steps, when):
+    found = answer(steps, **when, **GDM)
+    assert (found["action"], found["recommendation"]["because"]) == ("ogtt", ("prior_gdm",))
+
+
+def test_current_gdm_beside_a_due_date_of_long_ago_is_kept_as_history():
+    steps = [(0, {"due_date": str(TODAY - timedelta(300)), **GDM})]
+    assert list(open_tasks(steps)) == ["postpartum_test"]
+
+
+def test_a_diagnosis_that_is_first_reported_after_the_birth_is_no_referral():
+    steps = [(200, weeks(26, **RAISED)), (105, ENDS), (5, GDM)]
+    found = dict(statuses(tasks_of(timeline(steps))))
+    assert found == {"gdm_test": "done", "referral": "lapsed", "postpartum_test": "overdue"}
+
+
+def test_a_reported_diagnosis_can_be_taken_back_while_she_is_pregnant():
+    assert open_tasks([REPORTED, (148, {"current_gdm": False}), (56, ENDS)]) == {}
+
+
+@pytest.mark.parametrize("ended", [ENDS, NOT_PREGNANT])
+def test_a_pregnancy_that_goes_on_is_not_taken_for_a_second(ended):
+    steps = [(40, weeks(26, **RAISED)), (30, ended), (12, weeks(30, pregnant=True))]
+    assert len(timeline(steps).pregnancies.all) == 1
+    assert list(open_tasks(steps)) == ["referral"]
+
+
+@pytest.mark.parametrize("later", [{"fasting_glucose": 4.5}, NORMAL])
+def test_a_form_that_denies_her_diagnosis_does_not_make_her_care_routine(later):
+    diagnosed, denied = [(20, weeks(26, **RAISED))], {"current_gdm": False}
+    assert answer(diagnosed, **denied)["action"] == "refer"
+    found = answer(diagnosed, **denied, **later)
+    assert found["diagnosis"]["finding"] == "known_diabetes"
+    assert "record_disagrees" in [notice["code"] for notice in found["notices"]]
+
+
+def test_steroids_that_follow_a_diagnostic_test_do_not_explain_it():
+    assert answer([(2, weeks(26, **RAISED))], **STEROIDS)["action"] == "refer"
+
+
+def test_a_positive_screen_after_a_negative_one_calls_for_the_ogtt():
+    negative, positive = (56, weeks(24, challenge_glucose=6)), {"challenge_glucose": 9.5}
+    assert answer([negative], **positive)["recommendation"]["test"] == "ogtt_100"
+    assert open_tasks([negative, (5, positive)])["gdm_test"].test == "ogtt_100"
+    assert open_tasks([negative, (5, positive), (1, NORMAL)]) == {}

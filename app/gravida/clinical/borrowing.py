@@ -66,9 +66,11 @@ class Borrowing:
                 continue
             said = timeline.stated(name, self._day)
             is_denied_since = said and not said.given and said.day > one.day
-            if is_denied_since or one.submission is timeline.own:
-                continue
             tested_since = any(one.day < day <= self._day for day in timeline.days_with(*RESULTS))
+            # While the diagnosis is denied, its test is read again, unless another would hide it.
+            would_be_hidden = one is found and tested_since
+            if (is_denied_since and not would_be_hidden) or one.submission is timeline.own:
+                continue
             if tested_since or self._day - one.day > REFERRAL_DAYS:
                 self._derived[name] = one
                 return one
@@ -88,9 +90,16 @@ class Borrowing:
                 offered += self._offered_sizes(self._pregnancy, field, self._fresh(field, rows))
             elif field == URINE_GLUCOSE:  # Earlier dipsticks count too: 1+ twice is glycosuria.
                 offered += islice(self._fresh(field, rows), MAX_BORROWED)
+            elif field == "glycosuria" and (shown := self._glycosuria_in_pregnancy(rows)):
+                offered.append(shown)
             elif not own or max(map(_day, rows)) > self._last_own_day(field):
                 offered += islice(filter(self._may_borrow, self._fresh(field, rows)), MAX_BORROWED)
         return offered
+
+    def _glycosuria_in_pregnancy(self, rows: list[Candidate]) -> Candidate | None:
+        since = self._pregnancy.earliest if self._pregnancy else inf
+        shown = (row for row in self._fresh("glycosuria", rows) if row.is_sound and row.given)
+        return next((row for row in shown if row.day >= since), None)
 
     def _fresh(self, field: str, rows: list[Candidate]) -> Iterator[Candidate]:
         """Those from the record that are neither too old, nor later than the answer."""
@@ -165,8 +174,9 @@ class Borrowing:
         prior = self._timeline.diagnoses.prior_gdm(self._over_by)
         if prior and not given.get("prior_gdm"):
             self._derived["prior_gdm"] = prior
-            if (row := log.used.pop("prior_gdm", None)) and row.sender is self._timeline.own:
-                when = date.fromordinal(prior.day)
+        for name, diagnosed in self._derived.items():
+            if given.get(name) is False and log.used.pop(name).sender is self._timeline.own:
+                when = date.fromordinal(diagnosed.day)
                 text = f"Her record shows gestational diabetes on {when}, so that is counted."
                 log.tell("record_disagrees", text)
         return dict.fromkeys(self._derived, True)

@@ -127,6 +127,10 @@ def _derive_end(values: dict[str, Any], weeks: float, is_latest: bool) -> None:
         raise refusal("weeks_postpartum", f"{message} {stated:.0f}: correct one of them.")
     values["weeks_postpartum"] = weeks
     if is_latest or weeks <= RECENT_END_WEEKS:
-        values["pregnant"] = False
-        if values.get("current_gdm"):
-            values["current_gdm"], values["prior_gdm"] = False, True
+        end_pregnancy(values)
+
+
+def end_pregnancy(values: dict[str, Any]) -> None:
+    values["pregnant"] = False
+    if values.get("current_gdm"):
+        values["current_gdm"], values["prior_gdm"] = False, True

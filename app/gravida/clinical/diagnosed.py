@@ -5,6 +5,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 from weakref import proxy
 
+from gravida.clinical.candidate import Candidate
 from gravida.clinical.guidelines import DIABETES, Guideline, Threshold
 from gravida.clinical.pregnancy import Pregnancy
 from gravida.clinical.submission import Submission
@@ -67,7 +68,7 @@ class Diagnoses:
         timeline = self._timeline
         if timeline.mentioned.isdisjoint(("current_gdm", "gdm")):
             return None
-        said = [row for row in timeline.sound("current_gdm") if pregnancy.holds(row.day)]
+        said = [row for row in timeline.sound("current_gdm") if self._is_about(pregnancy, row)]
         reports = [
             Diagnosed("gestational_diabetes", row.day, row.sender) for row in said if row.given
         ]
@@ -80,6 +81,13 @@ class Diagnoses:
             and pregnancy.earliest <= one.day <= pregnancy.last
         ]
         return min(reports, key=lambda one: one.day, default=None)
+
+    def _is_about(self, pregnancy: Pregnancy, flag: Candidate) -> bool:
+        """From the birth on, `current_gdm` can still report a diagnosis, but not take one back."""
+        if not flag.given:
+            return pregnancy.first <= flag.day < pregnancy.ended
+        pregnancies = self._timeline.pregnancies
+        return (pregnancies.holding(flag.day) or pregnancies.before(flag.day)) is pregnancy
 
     def of(self, pregnancy: Pregnancy) -> Diagnosed | None:
         """Its diagnosis, however that became known."""

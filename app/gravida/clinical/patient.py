@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from datetime import date, tzinfo
 from difflib import get_close_matches
 from functools import lru_cache
-from math import nan
+from math import inf, nan
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gravida.clinical import units
 from gravida.clinical.answer import Borrowed, Notice
-from gravida.clinical.dates import derive_from_dates, read_date
+from gravida.clinical.dates import RECENT_END_WEEKS, derive_from_dates, end_pregnancy, read_date
 from gravida.clinical.fields import (
     DATE_FIELDS,
     EXTRA,
@@ -378,6 +378,11 @@ def derive_pregnancy(values: dict[str, Any]) -> None:
     if "glucose_3h" in values and values.setdefault("ogtt_load", 100) != 100:
         message = "$glucose_3h belongs to a 100 g test, but $ogtt_load is 75: correct one of them."
         raise refusal("ogtt_load", message)
+    is_postnatal = values.get("current_gdm") and (
+        values.get("weeks_postpartum", inf) <= RECENT_END_WEEKS
+    )
+    if is_postnatal and not sign_of_pregnancy(values | {"current_gdm": False}):
+        end_pregnancy(values)
     if sign := sign_of_pregnancy(values):
         if values.get("sex") == "male":
             raise refusal("sex", f"${sign} means pregnancy, but $sex is male: correct one.")

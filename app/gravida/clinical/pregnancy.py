@@ -136,7 +136,9 @@ class Pregnancies:
             ends += listed_ends(conditions, signs)
             signs += diagnosed_signs(conditions, ends)
         if signs or ends:
-            self._take([*signs, *ends, *map(end_by_denial, self._denials)], periods)
+            days = {end.day for end in ends if end.row}
+            ends += [end_by_denial(row) for row in self._denials if row.day not in days]
+            self._take([*signs, *ends], periods)
 
     def _take(self, events: list[Sign | End], periods: Sequence[Candidate]) -> None:
         if len(events) > 1:
@@ -222,16 +224,29 @@ class Pregnancies:
         last = self.all[-1] if self.all else None
         if sign.strength is Strength.PRESUMED and self._rules_out_presuming(sign.day, last):
             return
+        if last and sign.is_gdm_flag and _flag_lingers(last, sign.day):
+            return
         if last is None:
             self.all.append(Pregnancy([sign]))
         elif last.end:
             self._take_sign_after(last, last.end, sign)
         elif sign.day > _presumed_last(last):
             self.all.append(Pregnancy([sign]))
+        elif sign.dating and self._is_the_one_before(last, sign.dating):
+            self.all.pop()
+            self.all[-1].signs += [*last.signs, sign]
+            self.all[-1].end = None
         else:
             last.signs.append(sign)
             if sign.dating:
                 self._split(last, sign.dating.start)
+
+    def _is_the_one_before(self, last: Pregnancy, dating: Dating) -> bool:
+        """Whether what seemed a new pregnancy is first dated as the one that was said to end."""
+        end = self.all[-2].end if len(self.all) > 1 else None
+        if not end or any(sign.dating for sign in last.signs):
+            return False
+        return dating.start < end.day - BEFORE_ONSET_DAYS
 
     def _rules_out_presuming(self, day: int, last: Pregnancy | None) -> bool:
         if last and not last.end and day <= _presumed_last(last):
@@ -251,7 +266,7 @@ class Pregnancies:
             if end.is_denial or not (is_due_date or since <= LATE_NOTE_DAYS):
                 last.end = None
             last.signs.append(sign)
-        elif sign.is_gdm_flag and _flag_lingers(last, end, since):
+        elif since <= LATE_NOTE_DAYS and _is_late_note(sign, end):
             return
         elif sign.strength is Strength.STATED or end.is_denial or since > NOT_PREGNANT_DAYS:
             self.all.append(Pregnancy([sign]))
@@ -285,9 +300,17 @@ class Pregnancies:
             self.all.append(Pregnancy(end=end))
 
 
-def _flag_lingers(last: Pregnancy, end: End, days_since_end: int) -> bool:
-    had_flag = any(sign.is_gdm_flag for sign in last.signs)
-    return had_flag and not end.is_denial and days_since_end <= POSTNATAL_DAYS
+def _flag_lingers(last: Pregnancy, day: int) -> bool:
+    """Whether `current_gdm` on that day tells of a pregnancy that is over, and not of the next."""
+    if last.end and not last.end.is_denial:
+        return day - last.end.day <= POSTNATAL_DAYS
+    is_dated = any(sign.dating for sign in last.signs)
+    return is_dated and 0 < day - _presumed_last(last) <= POSTNATAL_DAYS
+
+
+def _is_late_note(sign: Sign, end: End) -> bool:
+    """A bare "pregnant" just after a birth or loss is too soon to be of the next pregnancy."""
+    return end.precision > Precision.OVER_BY and not (sign.dating or sign.is_onset)
 
 
 def _in_order(event: Sign | End) -> tuple[float, ...]:

@@ -137,7 +137,7 @@ def _positive_screen(
         if not pregnancy.holds(day) or (finished and finished.day < day):
             continue
         for test in timeline.tests_on(day):
-            if "challenge_glucose" in test.rows and test.verdict.interpretations[0].positive_screen:
+            if test.is_positive_screen:
                 if test.verdict.situation.late:
                     return test
                 early = early or test

@@ -46,9 +46,22 @@ def _first_finishing(timeline: Timeline, kind: StepKind, pregnancy: Pregnancy) -
         kind = "periodic_test"
     for day in days:
         for test in timeline.tests_on(day):
-            if test.completes(kind):
+            if test.completes(kind) and not _is_screen_overturned(timeline, test):
                 return test
     return None
+
+
+def _is_screen_overturned(timeline: Timeline, test: DatedTest) -> bool:
+    """Whether it is a negative 50 g screen, and a later one in that pregnancy is positive."""
+    if not (test.pregnancy and "challenge_glucose" in test.rows):
+        return False
+    later = (
+        one
+        for day in timeline.days_after_a_load
+        if test.day < day <= test.pregnancy.last
+        for one in timeline.tests_on(day)
+    )
+    return test.verdict.finding == "normal" and any(one.is_positive_screen for one in later)
 
 
 def did_not_recur(timeline: Timeline, pregnancy: Pregnancy) -> bool:

@@ -93,7 +93,10 @@ def select(
     if last and (given.get("prior_gdm") or borrowing.had_diabetes_range):
         given["weeks_postpartum"] = last.weeks_since(log.today)
 
-    patient = parse_patient(_completed(stated, given) if stated else given, day, None, False)
+    completed = _completed(stated, given) if stated else given
+    if "corticosteroids" not in given and pregnancy and timeline.diagnoses.found_in(pregnancy):
+        completed.pop("corticosteroids", None)  # A later course cannot have raised her test.
+    patient = parse_patient(completed, day, None, False)
     patient.as_of = day
     # The gestation is that of the test which is read, so what is due needs the dates themselves.
     if pregnancy and pregnancy.dating:
@@ -131,6 +134,8 @@ def _completed(stated: Patient, chosen: dict[str, Any]) -> dict[str, Any]:
     for name in _ONLY_IF_CHOSEN if chosen.get("pregnant") else (*_ONLY_IF_CHOSEN, "current_gdm"):
         if name not in chosen:
             given.pop(name, None)
+    if values.get("prior_gdm"):
+        given["prior_gdm"] = True  # It may follow from a `current_gdm` that has just been left out.
 
     is_contradicted = values.get("pregnant") not in (None, chosen.get("pregnant"))
     if is_contradicted or "gestational_weeks" in added or "weeks_postpartum" in added:
@@ -190,7 +195,7 @@ def _insists_on_pregnancy(timeline: Timeline, stated: Patient, last: Pregnancy |
     Any other word that she is pregnant stands, whatever her record says.
     """
     said = {n: v for n, v in stated.values.items() if n in stated.given or n in RESULTS}
-    if last and last.end and timeline.diagnoses.of(last):
+    if last and timeline.diagnoses.of(last):
         said.pop("current_gdm", None)
     return bool(sign_of_pregnancy(said))
 
@@ -265,6 +270,9 @@ def _choose_the_rest(
     for field, found in rows.items():
         if field in _OF_ONE_PREGNANCY or (field == "pregnancies" and pregnancy):
             found = within_pregnancy(timeline, log, found, pregnancy)
+        if field == "glycosuria" and pregnancy and any(row.given for row in found):
+            log.drop([r for r in found if not r.given], "superseded", "once in a pregnancy counts")
+            found = [row for row in found if row.given]
         if row := log.latest(found):
             log.used[field] = row
     choose_body_size(log, pregnancy)

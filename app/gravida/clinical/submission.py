@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from datetime import date, datetime, time, tzinfo
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from gravida.clinical.dates import RECENT_END_WEEKS
 from gravida.clinical.fields import FIELDS, RESULTS
 from gravida.clinical.loinc import OTHER_GLUCOSE
 from gravida.clinical.observation import Defaults, Observation, Person
@@ -39,20 +40,35 @@ def observed_at(patient: Patient, zone: tzinfo | None) -> date | None:
     return when.astimezone(zone) if when.tzinfo else when.replace(tzinfo=zone)
 
 
+def _said(patient: Patient) -> dict[str, Any]:
+    values, given = patient.values, patient.given
+    said = {
+        name: value
+        for name, value in values.items()
+        if name in _DEFAULT_UNITS and (given.get(name) is not None or name in RESULTS)
+    }
+    if given.get("current_gdm") and not values["current_gdm"]:
+        # It is of the pregnancy that has ended. Long after that, a record would take it for a sign
+        # of the next one.
+        del said["current_gdm"]
+        is_recent = values["weeks_postpartum"] <= RECENT_END_WEEKS
+        said["current_gdm" if is_recent else "prior_gdm"] = True
+    return said
+
+
 def submission_of(patient: Patient, now: datetime, source: str) -> Submission:
     """Flat values as dated observations. What was only derived from them is left out."""
-    values, given = patient.values, patient.given
+    values = patient.values
     when = observed_at(patient, now.tzinfo) or now
     # A whole day has no zone, as a date in FHIR or HL7 has none.
     taken = when if isinstance(when, datetime) else datetime.combine(when, time())
     observations = []
-    for name, value in values.items():
-        if name in _DEFAULT_UNITS and (given.get(name) is not None or name in RESULTS):
-            field = OTHER_GLUCOSE if name == "glucose" else name
-            if reported := patient.reported.get(name):
-                value, unit, comparator = reported
-                observations.append(Observation(field, value, unit.name, comparator, taken))
-            else:
-                observations.append(Observation(field, value, _DEFAULT_UNITS[name], None, taken))
+    for name, value in _said(patient).items():
+        field = OTHER_GLUCOSE if name == "glucose" else name
+        if reported := patient.reported.get(name):
+            value, unit, comparator = reported
+            observations.append(Observation(field, value, unit.name, comparator, taken))
+        else:
+            observations.append(Observation(field, value, _DEFAULT_UNITS[name], None, taken))
     person = Person(values.get("patient_id"), values.get("sex"), values.get("birth_date"))
     return Submission(person, observations, now, source, time_assumed="observed_at" not in values)

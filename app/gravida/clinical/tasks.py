@@ -112,7 +112,9 @@ def _referrals(timeline: Timeline) -> Iterator[Task]:
     known = diagnoses.reported_diabetes(NEVER)
     for pregnancy in timeline.pregnancies.all:
         if found := diagnoses.found_in(pregnancy):
-            yield from _referral(found, (known, diagnoses.reported_in(pregnancy)), pregnancy)
+            reported = diagnoses.reported_in(pregnancy)
+            in_time = reported if reported and reported.day < pregnancy.over_on else None
+            yield from _referral(found, (known, in_time), pregnancy)
     if diagnoses.confirmed:
         yield from _referral(diagnoses.confirmed, (known,), None)
 

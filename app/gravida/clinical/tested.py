@@ -25,6 +25,10 @@ class DatedTest(NamedTuple):
         return verdict.interpretations[0].in_diabetes_range if verdict.finding == "diabetes" else []
 
     @property
+    def is_positive_screen(self) -> bool:
+        return "challenge_glucose" in self.rows and self.verdict.interpretations[0].positive_screen
+
+    @property
     def known_on(self) -> int:
         """Its day, or the day it was sent if its sender's zone was already in the next."""
         return self.day - (self.submission.at.toordinal() == self.day - 1)
