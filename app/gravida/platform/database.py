@@ -237,11 +237,17 @@ def _transaction(connection: sa.Connection) -> Iterator[list[Callable[[], object
     callbacks: list[Callable[[], object]] = []
     info = connection.info
     info[_AFTER_COMMIT] = callbacks
+    sqlite_driver = driver_of(connection) if connection.dialect.name == "sqlite" else None
     try:
-        if connection.dialect.name == "sqlite":
-            driver_of(connection).execute("BEGIN IMMEDIATE")
+        if sqlite_driver:
+            sqlite_driver.execute("BEGIN IMMEDIATE")
         yield callbacks
-        connection.commit()
+        try:
+            connection.commit()
+        except sa.exc.DBAPIError:
+            if sqlite_driver:  # SQLite may keep the transaction open, and SQLAlchemy assumes not.
+                sqlite_driver.rollback()
+            raise
     finally:
         info.pop(_AFTER_COMMIT, None)
 
