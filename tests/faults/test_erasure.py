@@ -79,6 +79,18 @@ def test_nothing_of_her_stays_in_the_files_under_traffic_or_a_backup(site, under
     assert set(load.statuses) == {200}
 
 
+def test_the_reason_loses_her_as_people_type_her(site):
+    server = site.serve(**SETTINGS)
+    pid = v2.pid("RX0012345^^^NORTH^MR").replace("Example^Eve", "O'Neil-Peña^María")
+    text = v2.message(pid, v2.obr(1), v2.obx(v2.FASTING, 130), charset="UNICODE UTF-8")
+    assert v2.ack_code(server.client.post("/hl7", content=text).text) == "AA"
+    reason = "Request 2027-014: Maria O\u2019Neil Pena, RX 0012345, 12th June 1994, 12/06/94"
+    ok(server.admin.post("/erasures", json={"patient_id": "RX0012345", "reason": reason}))
+    [event] = ok(server.admin.get("/audit?action=patient.erased"))["events"]
+    left = event["details"]["reason"].replace("[her id]", "")
+    assert left == "Request 2027-014:  O\u2019 , RX , , "
+
+
 def expire_before(site, cutoff):
     keeper = RecordKeeper(find_guideline("ada"), Clock())
     stores = (*LOG_STORES, record_store(keeper), *archive.STORES)

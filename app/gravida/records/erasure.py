@@ -1,5 +1,7 @@
 """Erasing one patient, by any of her identifiers, wherever she is held."""
 
+import re
+import unicodedata
 from collections.abc import Hashable, Iterator, Sequence
 from datetime import date, datetime
 from itertools import combinations, product
@@ -95,19 +97,30 @@ def _record(
 ) -> None:
     """This reason must outlive her record, so her numbers, name and birth date are kept out."""
     names = [PatientId.parse(patient_id).value, *(name for one in hers for name in one.names)]
+    names += [text for name in names for text in _ways_to_type(name)]
     births = {filed.traits.born for one in hers for filed in one.filed}
     names += [text for born in births if born for text in _ways_to_write(born)]
     reason = without_identifiers(reason, names)
     audit.record(connection, actor, ERASED, "one patient", reason=reason, **erased)
 
 
+def _ways_to_type(name: str) -> Iterator[str]:
+    """Without its accents, half of a double name, or a number without its letters."""
+    letters = unicodedata.normalize("NFKD", name)
+    plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    for text in (name, plain):
+        yield from re.findall(r"[^\W\d_]{3,}|0*[1-9]\d{4,}", text)
+
+
 def _ways_to_write(born: date) -> Iterator[str]:
     year = str(born.year)
-    days = (str(born.day), f"{born:%d}")
+    days = (str(born.day), f"{born:%d}", *(f"{born.day}{end}" for end in ("st", "nd", "rd", "th")))
     months = (str(born.month), f"{born:%m}", f"{born:%b}", f"{born:%B}")
     for day, month, gap in product(days, months, ("-", "/", ".", " ", "")):
         yield from map(gap.join, ((year, month, day), (day, month, year), (month, day, year)))
         yield f"{month} {day}, {year}"
+        if gap:
+            yield from map(gap.join, ((day, month, year[2:]), (month, day, year[2:])))
 
 
 def records_named(connection: sa.Connection, patient_id: str) -> list[Record]:
