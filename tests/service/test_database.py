@@ -109,6 +109,7 @@ def test_metrics_count_only_answers_that_were_committed(site):
             "BEGIN INSERT INTO trap VALUES ('no such answer'); END"
         )
     assert client.post("/predict/batch", json=[patient] * 5).status_code == 500
+    assert client.post("/predict", json=patient | {"patient_id": "7"}).status_code == 500
     site.new_key("admin")  # The failed commit has let go of the database.
     lines = client.get("/metrics").text.splitlines()
     assert [x.split()[-1] for x in lines if x.startswith("gravida_predictions_total")] == ["1.0"]
