@@ -15,7 +15,7 @@ from fastapi import Depends, FastAPI
 from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 
-from gravida.assessments import follow_up, log_routes
+from gravida.assessments import follow_up, log_routes, tables
 from gravida.assessments import routes as predictions
 from gravida.assessments.outcomes import Outcomes
 from gravida.assessments.schema import patient_schema
@@ -41,9 +41,9 @@ from gravida.platform.services import Services
 from gravida.platform.settings import Settings
 from gravida.records import erasure_routes, task_routes
 from gravida.records import routes as records
-from gravida.records.erasure import record_store
 from gravida.records.keeper import RecordKeeper
 from gravida.records.merging import link_system
+from gravida.records.removal import record_store
 from gravida.records.restore import OutboxHold
 from gravida.records.retention import PAUSE_SECONDS, retention
 from gravida.records.stores import PatientDataStores
@@ -128,7 +128,8 @@ def _core_services(settings: Settings, database: Database, clock: Clock | None) 
     services.add(TaskWork(database, keeper))
     services.add(Withdrawals(database, keeper))
     services.add(health.Probe(database))
-    services.add(PatientDataStores([*LOG_STORES, *TRAINING_STORES, record_store(keeper)]))
+    stores = [*LOG_STORES, *TRAINING_STORES, record_store(keeper, tables.predictions)]
+    services.add(PatientDataStores(stores))
     services.add(OutboxHold(database))
     services.background.append(lambda: retention(services))
     services.background.append(lambda: health.telling_outages(database))

@@ -9,12 +9,13 @@ from contextlib import closing
 import pytest
 
 from gravida.assessments.stores import STORES as LOG_STORES
+from gravida.assessments.tables import predictions
 from gravida.clinical.guidelines import find_guideline
 from gravida.interop.hl7 import archive
 from gravida.platform.clock import Clock
 from gravida.platform.database import now
-from gravida.records.erasure import record_store
 from gravida.records.keeper import RecordKeeper
+from gravida.records.removal import record_store
 from gravida.records.retention import _sweep
 from tests.harness import wait_until
 from tests.interop.hl7 import lab as v2
@@ -93,7 +94,7 @@ def test_the_reason_loses_her_as_people_type_her(site):
 
 def expire_before(site, cutoff):
     keeper = RecordKeeper(find_guideline("ada"), Clock())
-    stores = (*LOG_STORES, record_store(keeper), *archive.STORES)
+    stores = (*LOG_STORES, record_store(keeper, predictions), *archive.STORES)
     asyncio.run(_sweep(site.database, stores, cutoff))
 
 

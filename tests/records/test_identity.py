@@ -7,6 +7,7 @@ from uuid import uuid4
 import pytest
 
 from gravida.records import store
+from gravida.records.reasons import without_identifiers
 from tests.harness import Site
 from tests.records.support import (
     RAISED,
@@ -221,6 +222,11 @@ def test_the_reason_for_an_erasure_loses_her_birth_date(hospital):
     admin.post("/erasures", json={"patient_id": her, "reason": f"Request 2027-06-02: {born}"})
     [event] = admin.get("/audit?action=patient.erased&limit=1").json()["events"]
     assert event["details"]["reason"] == "Request 2027-06-02: " + " | ".join(["[her id]"] * 6)
+
+
+def test_a_number_that_is_mostly_zeros_leaves_other_numbers_in_a_reason():
+    reason = without_identifiers("Request 2027-1145 for 000014, or 14", ["000014"])
+    assert reason == "Request 2027-1145 for [her id], or [her id]"
 
 
 @pytest.mark.parametrize("has_record", [True, False])

@@ -8,14 +8,15 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 
+from gravida.assessments.tables import predictions
 from gravida.auth.audit import COMMAND_LINE
 from gravida.clinical.guidelines import GUIDELINES
 from gravida.clinical.task import NEVER, Task, TaskStatus
 from gravida.platform.clock import Clock
 from gravida.platform.database import insert_many, now
 from gravida.records import task_list
-from gravida.records.erasure import record_store
 from gravida.records.keeper import RecordKeeper
+from gravida.records.removal import record_store
 from gravida.records.task_keeper import TaskKeeper
 from gravida.records.task_tables import task_events, tasks
 from gravida.records.task_work import Contact, TaskWork
@@ -182,7 +183,7 @@ def test_retention_removes_them_too(each_site):
 
     def left_after(days):
         with each_site.database.write() as connection:
-            while record_store(keeper).expire(connection, now() - timedelta(days)):
+            while record_store(keeper, predictions).expire(connection, now() - timedelta(days)):
                 pass
             return [len(connection.execute(one.select()).all()) for one in (tasks, task_events)]
 

@@ -1,6 +1,5 @@
 """Whose record it is: identifiers with their systems, and what contradicts a match."""
 
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date
 from typing import Literal, NamedTuple, Self
@@ -88,18 +87,6 @@ def _is_storable(id: PatientId) -> bool:
     except Invalid:
         return False
     return True
-
-
-def without_identifiers(reason: str, names: Iterable[str]) -> str:
-    """A person's reason, fit for the audit trail. Her number goes however it is spaced."""
-    for name in sorted(set(names), key=len, reverse=True):
-        # A short or wordlike one would match inside ordinary words.
-        anywhere = len(name) > 3 and not name.isalpha()
-        pattern = re.escape(name) if anywhere else rf"(?<!\w){re.escape(name)}(?!\w)"
-        reason = re.sub(pattern, "\0", reason, flags=re.IGNORECASE)
-        if name.isdigit() and len(name) > 3:
-            reason = re.sub(r"[ -]?".join(name.lstrip("0") or name), "\0", reason)
-    return reason.replace("\0", "[her id]")
 
 
 class Traits(NamedTuple):

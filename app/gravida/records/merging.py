@@ -7,8 +7,9 @@ from gravida.platform.database import Database, upsert
 from gravida.platform.errors import Conflict, Invalid
 from gravida.records import store
 from gravida.records.filing import RecordBatch
-from gravida.records.identity import SITE, PatientId, contradiction, without_identifiers
+from gravida.records.identity import SITE, PatientId, contradiction
 from gravida.records.keeper import RecordKeeper
+from gravida.records.reasons import without_identifiers
 from gravida.records.record import Record
 from gravida.records.tables import conflicts, identifiers, records, submissions, system_aliases
 
