@@ -428,6 +428,7 @@ GLUCOSE = observation("2345-7", 520)
             {"resource": GLUCOSE | {"code": code}}
             for code in (None, "2345-7", CODING, {"coding": CODING}, [{"coding": [CODING]}])
         ),
+        *({"resource": GLUCOSE | {"code": {"coding": empty}}} for empty in ([], [{}], [7])),
     ],
 )
 def test_a_result_with_no_readable_type_or_code_is_not_passed_over_in_silence(server, entry):

@@ -16,6 +16,7 @@ from tests.interop.records import (
     coded,
     observation,
     of_new_woman,
+    quantity,
     weeks,
     woman,
 )
@@ -67,6 +68,11 @@ CRITICAL = {
     "flag on a usable value": observation("2345-7", 58, **flagged("LL")),
     "flag and a name that tells nothing": named("Analyte 7", 31, "mmol/L", **flagged("AA")),
     "component": observation("24323-8", component=[named("GLU", 700)]),
+    "component in no list": observation("24323-8", component=observation("2345-7", 700)),
+    "a name in place of its code": observation("1", 500) | {"code": "Glucose"},
+    "a decimal": observation("2345-7", valueDecimal=520.0),
+    "quantity as text": observation("2345-7", valueQuantity="38 mg/dL"),
+    "quantity in a list": observation("2345-7", valueQuantity=[quantity(38, "mg/dL")]),
 }
 
 
@@ -76,6 +82,33 @@ def test_a_critical_glucose_is_critical_however_it_comes(server, resource):
     assert (answer["severity"], answer["action"]) == ("critical", "same_day_review")
     [card] = server.client.post(SERVICE, json=of_new_woman(call(woman(), resource))).json()["cards"]
     assert card["indicator"] == "critical"
+
+
+@pytest.mark.parametrize(
+    ("code", "value", "unit", "severity"),
+    [
+        ("2345-7", 520, "mg/dL", "critical"),
+        ("1558-6", 140, "mg/dL", "warning"),
+        ("4548-4", 9, "%", "warning"),
+        ("1558-6", 80, "mg/dL", "info"),
+    ],
+)
+def test_a_result_with_a_malformed_code_is_not_used_but_is_as_grave(
+    server, code, value, unit, severity
+):
+    coding = {"system": LOINC, "code": code}
+    for malformed in (
+        code,
+        coding,
+        [{"coding": [coding]}],
+        {"coding": coding},
+        {"coding": [code]},
+        {"coding": [{"code": code}]},
+        coded("LOINC", code),
+        coded(LOINC, f"{code} "),
+    ):
+        answer = answer_to(server, woman(), observation(code, value, unit) | {"code": malformed})
+        assert (answer["severity"], answer["diagnosis"]["evidence"]) == (severity, []), malformed
 
 
 OTHERS = {
@@ -89,6 +122,7 @@ OTHERS = {
     "not critical": named("Analyte 7", 900, interpretation=[{"text": "Non-critical"}]),
     "urine": named("Glucose, urine", 1000, **flagged("HH")),
     "urine by its specimen": named("Glucose", 1000, specimen={"display": "Urine"}),
+    "urine by a LOINC under no system": named("Glucose", 1000, code="1555-2", system=None),
     "dipstick": named("Glucose", valueString="Negative"),
     "spinal fluid": named("CSF glucose", 20),
     "enzyme": named("Glucose-6-phosphate dehydrogenase", 2, "U/g"),

@@ -266,8 +266,8 @@ class Chart:
 
 def _has_code(observation: Json) -> bool:
     concept = e.part(observation, "code")
-    return type(concept.get("coding")) is list or (
-        "coding" not in concept and ("text" in concept or "extension" in concept)
+    return any(e.parts(concept, "coding")) or (
+        not concept.get("coding") and ("text" in concept or "extension" in concept)
     )
 
 

@@ -44,6 +44,21 @@ def parts(parent: Json, name: str) -> list[Json]:
     return [one for one in value if type(one) is dict] if type(value) is list else []
 
 
+def loose_parts(element: object, inner: str = "") -> list[Json]:
+    """An element's parts and their `inner` ones, in a list or not. Bare text counts as a code."""
+    found: list[Json] = []
+    rest = [element]
+    for one in rest:
+        if type(one) is dict:
+            found.append(one)
+            rest.append(one.get(inner))
+        elif type(one) is list:
+            rest += one
+        elif type(one) is str:
+            found.append({"code": one})
+    return found
+
+
 def text(parent: Json, name: str) -> str | None:
     value = parent.get(name)
     return value[:MAX_TEXT] or None if type(value) is str else None

@@ -6,7 +6,7 @@ from datetime import date
 from typing import NamedTuple
 
 from gravida.clinical import loinc, unread
-from gravida.clinical.fields import FIELDS, GLUCOSE
+from gravida.clinical.fields import FIELDS, GLUCOSE, RESULTS
 from gravida.clinical.observation import Observation
 from gravida.clinical.patient import COMPARATORS, weeks_from_text
 from gravida.interop.fhir import elements as e
@@ -23,6 +23,8 @@ _STATUSES = (
 )
 _GENERAL = ("random_glucose", "weight")
 """Senders add the codes of these fields beside a more exact one."""
+_RESULT_FIELDS = {code: one.field for code, one in loinc.LOINC.items() if one.field in RESULTS}
+_MISCODED = "its code is not sent as a LOINC coding"
 _ANNOTATION = re.compile(r"\{[^{}]*\}")
 
 
@@ -41,7 +43,7 @@ def panel_load(resource: Json) -> int | None:
 
 def read_observation(observation: Json, source: str, loads: Mapping[str, int]) -> list[Observation]:
     """Its own value and its components'. `loads` is by the id of an order, or of a result."""
-    holders = [observation, *e.parts(observation, "component")]
+    holders = [observation, *e.loose_parts(observation.get("component"))]
     coded = [(holder, _input_codes(holder)) for holder in holders]
     unknown = [
         one for holder, codes in coded if not codes and (one := _unread(holder, observation))
@@ -101,19 +103,21 @@ def read_observation(observation: Json, source: str, loads: Mapping[str, int]) -
 
 
 def _unread(holder: Json, observation: Json) -> Observation | None:
-    """A result with no code of an input, if it may be a glucose or an HbA1c."""
-    concept, quantity = e.part(holder, "code"), e.part(holder, "valueQuantity")
+    """A result with no sound code of an input, if it may be a glucose or an HbA1c."""
+    quantity = e.part(holder, "valueQuantity")
     codes: list[str] = []
     local: list[str] = []
     names = []
-    for coding in e.parts(concept, "coding"):
-        if given := e.text(coding, "code"):
+    for coding in e.loose_parts(holder.get("code"), "coding"):
+        if given := (e.text(coding, "code") or "").strip():
             (codes if e.system_of(coding) == e.LOINC else local).append(given)
-        names.append(e.text(coding, "display"))
-    said = [one for one in (e.text(concept, "text"), *names, *local) if one]
-    code = next(filter(_is_never_read, codes), codes[0]) if codes else None
+        names.append(e.text(coding, "text") or e.text(coding, "display"))
+    said = [one for one in (*names, *local) if one]
+    code = next(filter(_is_never_read, codes + local), codes[0] if codes else None)
+    # The LOINC of a result, in a wrong place or system, still tells which limits hold for it.
+    miscoded = _RESULT_FIELDS.get(code or next(filter(_RESULT_FIELDS.get, local), ""))
     flagged = "interpretation" in holder and _is_critical(holder, loinc.UNKNOWN_TEST)
-    field = unread.unread_kind(
+    field = miscoded or unread.unread_kind(
         code,
         " ".join(said)[: e.MAX_TEXT],
         e.text(quantity, "code") or e.text(quantity, "unit") or "",
@@ -132,7 +136,7 @@ def _unread(holder: Json, observation: Json) -> Observation | None:
         value.unit,
         value.comparator,
         code=shown,
-        problem=unread.why_unread(code),
+        problem=_MISCODED if miscoded else unread.why_unread(code),
         critical=_is_critical(holder, field),
         name=e.printable(said[0]) if said else shown,
     )
@@ -230,8 +234,13 @@ def _value(holder: Json, field: str) -> Value:
     if len(stated := [name for name in ("low", "high") if e.part(ends, name)]) == 1:
         comparator = ">=" if stated == ["low"] else "<="
         return _quantity(ends[stated[0]] | {"comparator": comparator}, field)
-    has_value = any(name.startswith("value") for name in holder)
-    return Value(problem="its value is not a quantity" if has_value else None)
+    for name, misplaced in holder.items():
+        if name.startswith("value"):
+            # It is not used, but may still show that the result is critical.
+            listed = e.parts(holder, name)
+            found = _quantity(listed[0] if listed else {"value": misplaced}, field)
+            return found._replace(problem="its value is not a quantity")
+    return Value()
 
 
 def _quantity(quantity: Json, field: str) -> Value:
@@ -248,6 +257,7 @@ def _quantity(quantity: Json, field: str) -> Value:
         number = unread.read_number(value, field) if type(value) is str else None
         if number is None:
             return Value(None, unit, problem="its value is not a number")
+        unit = unit or number.unit
         return Value(float(number.value), unit, number.comparator, "its value is sent as text")
     if comparator is not None and comparator not in COMPARATORS:
         return Value(value, unit, problem="its comparator is not known")
