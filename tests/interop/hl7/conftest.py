@@ -8,7 +8,7 @@ from tests.interop.hl7.lab import Destination, Lab
 
 def serve_mllp(site, *args, mllp_port=None, **settings):
     port = mllp_port or free_port()
-    quick = {"hl7_retry_seconds": 0.05, "hl7_destination_timeout": 2}
+    quick = {"hl7_retry_seconds": 0.05}
     server = site.serve("--mllp-port", port, *args, **quick | settings)
     server.mllp_port = port
     return server
