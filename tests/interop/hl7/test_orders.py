@@ -161,6 +161,35 @@ def test_a_withdrawn_result_withdraws_the_reading(lab, withdrawal):
     assert [one["live"] for one in lab.logged()] == [False]
 
 
+@pytest.mark.parametrize(
+    "draws",
+    [
+        [(35, "0800"), (95, "0820")],
+        [(95, "0820"), (35, "0800")],
+        [(95, "0820"), (35, "0800", "P")],
+    ],
+)
+def test_a_repeat_under_one_order_leaves_a_critical_value_until_that_is_corrected(lab, draws):
+    def send(value, time, status="F"):
+        result = obr(lab.order, f"20260302{time}"), obx(RANDOM, value, status=status)
+        lab.post(message(pid(lab.patient), *result, sender=lab.name, sent=f"20260302{time}"))
+
+    for draw in draws:
+        send(*draw)
+    send(98, "0820", "C")
+    [answer] = [one["answer"] for one in lab.awaiting()]
+    assert (answer["severity"], "35 mg/dL" in str(answer["notices"])) == ("critical", True)
+    send(85, "0800", "C")
+    assert lab.awaiting() == []
+
+
+def test_the_ack_of_a_correction_to_another_patient_calls_nothing_cancelled(lab):
+    lab.send(obx(FASTING, 130))
+    lab.patient = unique()
+    ack = lab.server.integration.post("/hl7", content=lab.results(obx(FASTING, 130, status="C")))
+    assert (ack_code(ack.text), "cancelled" in ack.text) == ("AA", False)
+
+
 def test_a_correction_counts_even_if_the_senders_clock_went_back(lab):
     lab.send(obx(FASTING, 130), sent="202611010150")
     assert gist(lab.send(obx(FASTING, 80, status="C"), sent="202611010110"))[0] == "normal"

@@ -272,7 +272,9 @@ class OrderProcessor:
                 nearest = NearestValues(record.accepted, len(self._unread))
             for order, caller, revised, context in hers:
                 filing = self._filings[order.id]
-                notes += self.reader.read(order, filing, caller, revised, context, nearest)
+                why = self.reader.read(order, filing, caller, revised, context, nearest)
+                if order.stands or not order.moved:  # Results that moved are read where they went.
+                    notes += why
         self._unread.clear()
         return notes
 

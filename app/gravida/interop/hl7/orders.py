@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from gravida.clinical.loinc import ANY_RESULT
 from gravida.clinical.observation import CORRECTIONS, STANDING, WITHDRAWN, Observation, Person
-from gravida.interop.hl7.results import Heading, OrderReport, Result
+from gravida.interop.hl7.results import MAX_RESULTS, Heading, OrderReport, Result
 from gravida.interop.hl7.wire import Segment
 
 SOURCE = "hl7"
@@ -56,6 +56,22 @@ class Slot:
         """Whether only the message differs. Her record then keeps the order as it is."""
         mine, theirs = ([one.but(source="") for one in slot.results] for slot in (self, other))
         return mine == theirs
+
+    def shares_time(self, other: "Slot") -> bool:
+        times = {one.observed.time for one in self.results}
+        return any(one.observed.time in times for one in other.results)
+
+    def is_another_draw(self, other: "Slot") -> bool:
+        """Beside a final value, one of another time is a repeat test, not a new version."""
+        mine, theirs = self.results[-1].observed, other.results[-1].observed
+        return (
+            mine.field in ANY_RESULT
+            and mine.status in ("final", "preliminary")
+            and theirs.status == "final"
+            and mine.value != theirs.value
+            and None not in (mine.time, theirs.time)
+            and not self.shares_time(other)
+        )
 
     def with_status(self, status: str, stamp: Stamp) -> "Slot":
         return Slot(stamp, self.origin, [one.but(status=status) for one in self.results])
@@ -122,7 +138,7 @@ class Order:
                 incoming[key].results.insert(0, result)
             else:
                 incoming[key].results.append(result)
-        current = [self._put(slot) for slot in incoming.values()]
+        current = [self._put(slot, report.corrected) for slot in incoming.values()]
         for panel in report.cancelled:
             self.cancelled[panel] = max(id, self.cancelled.get(panel, ""))
         if self.moved or self.cancelled:
@@ -149,9 +165,10 @@ class Order:
             if slot.stamp.message_id < by:
                 self.slots[place] = slot.with_status("cancelled", Stamp(slot.stamp.sent, by))
 
-    def _put(self, new: Slot) -> bool:
+    def _put(self, new: Slot, corrected: bool) -> bool:
         place = self._place_of(new)
-        if place is None:
+        may_add = not corrected and len(self.slots) < MAX_RESULTS
+        if place is None or (may_add and new.is_another_draw(self.slots[place])):
             self.slots.append(new)
             return True
         old = self.slots[place]
@@ -167,12 +184,16 @@ class Order:
         return True
 
     def _place_of(self, new: Slot) -> int | None:
-        result, same_code = new.results[-1], {}
+        result = new.results[-1]
+        same_code: dict[str, int] = {}
         for place, slot in enumerate(self.slots):
             known = slot.results[0]
             # A code that is mapped between two messages still names the same result.
             if known.code == result.code or known.sent_as == result.sent_as != "":
-                same_code[known.sub_id] = place
+                first = same_code.setdefault(known.sub_id, place)
+                # Of several draws, it is about the one of its time, or else the last.
+                if not self.slots[first].shares_time(new):
+                    same_code[known.sub_id] = place
         # A correction still finds the only result of its code if just one of them has a sub-ID.
         if len(same_code) == 1 and (new.status in _AMENDING or result.confirms):
             [(sub_id, place)] = same_code.items()
