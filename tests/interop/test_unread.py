@@ -7,11 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gravida.clinical.unread import read_number
-from tests.interop.hl7.lab import FASTING, RANDOM, WEEKS, Lab, message, obr, obx, pid, rows
+from tests.interop.hl7.lab import FASTING, RANDOM, WEEKS, Lab, message, obr, obx, pid, rows, unique
 from tests.interop.records import (
+    ASSESS,
     LOINC,
     SERVICE,
     answer_to,
+    bundle,
     call,
     coded,
     observation,
@@ -170,6 +172,22 @@ def test_an_old_critical_result_yields_to_a_later_one_that_was_read(server):
     old = named("Glucose", 456, days=30)
     assert answer_to(server, woman(), old)["severity"] == "critical"
     assert answer_to(server, woman(), old, observation("1558-6", 85))["severity"] != "critical"
+
+
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        (named("Glucose", 500), named("Glucose", status="entered-in-error")),
+        (named("X", 500, **flagged("HH")), named("X", 500, status="cancelled")),
+        (named("X", 500, **flagged("HH")), named("X", 100, status="corrected")),
+    ],
+)
+def test_a_later_version_takes_back_a_critical_result_that_was_not_read(server, first, then):
+    her = unique()
+    for version, is_critical in ((first, True), (then, False)):
+        resource = version | {"id": "one", "subject": {"reference": f"Patient/{her}"}}
+        reply = server.integration.post(ASSESS, json=bundle(woman(her), resource))
+        assert ("same_day_review" in reply.text, '"Task"' in reply.text) == (is_critical,) * 2
 
 
 def test_the_prefetch_asks_for_meters_and_for_past_diagnoses(server):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gravida.clinical import loinc, unread
 from gravida.clinical.fields import FIELDS, GLUCOSE, RESULTS
-from gravida.clinical.observation import Observation
+from gravida.clinical.observation import CORRECTIONS, WITHDRAWN, Observation
 from gravida.clinical.patient import COMPARATORS, weeks_from_text
 from gravida.interop.fhir import elements as e
 from gravida.interop.fhir.elements import Json
@@ -117,14 +117,18 @@ def _unread(holder: Json, observation: Json) -> Observation | None:
     # The LOINC of a result, in a wrong place or system, still tells which limits hold for it.
     miscoded = _RESULT_FIELDS.get(code or next(filter(_RESULT_FIELDS.get, local), ""))
     flagged = "interpretation" in holder and _is_critical(holder, loinc.UNKNOWN_TEST)
+    # A later version may lack the flag or the value, and must still replace the one that had it.
+    status = observation.get("status")
     field = miscoded or unread.unread_kind(
         code,
         " ".join(said)[: e.MAX_TEXT],
         e.text(quantity, "code") or e.text(quantity, "unit") or "",
         e.text(e.part(observation, "specimen"), "display") or "",
-        flagged,
+        flagged or status in CORRECTIONS or status in WITHDRAWN,
     )
-    if field is None or not (flagged or any(name.startswith("value") for name in holder)):
+    if field is None or not (
+        flagged or status in WITHDRAWN or any(name.startswith("value") for name in holder)
+    ):
         return None
     if field == loinc.OTHER_GLUCOSE and unread.is_dipstick(_said(holder)):
         return None
