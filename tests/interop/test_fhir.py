@@ -3,6 +3,7 @@
 import copy
 import json
 import random
+from uuid import uuid4
 
 import pytest
 from fhir.resources.R4B import get_fhir_model_class
@@ -413,6 +414,54 @@ def test_the_last_correction_stands(server):
     ]
     for order in (corrections, corrections[::-1]):
         assert inputs(server, *order)["glucose_2h"] == 130
+
+
+def read_in_turn(server, *resources):
+    """The inputs of a new woman, once each of these has come in a Bundle of its own."""
+    her = uuid4().hex
+    for sent in (*([one] for one in resources), []):
+        body = json.dumps(bundle(woman(), *sent)).replace('ana"', f'{her}"')
+        entry = logged(server, json.loads(body), record=True)
+    return entry["inputs"] | {"patient_id": None}
+
+
+def report(id, *contained):
+    return {"resourceType": "DiagnosticReport", "id": id, "contained": contained}
+
+
+PROCEDURE = {"resourceType": "Procedure", "status": "completed", "performedDateTime": ago(1)}
+STEROID = {
+    "resourceType": "MedicationAdministration",
+    "status": "completed",
+    "medicationCodeableConcept": coded("http://www.whocc.no/atc", "H02AB01"),
+    "effectiveDateTime": ago(1),
+}
+
+
+@pytest.mark.parametrize(
+    "resource",
+    [
+        PROCEDURE | {"code": coded(SNOMED, "11466000")},
+        PROCEDURE | {"code": coded(SNOMED, "430715008")},
+        STEROID,
+        relative(),
+        condition("Z3A.30", onsetDateTime=ago(1)),
+        report("one", observation("1558-6", 140)),
+    ],
+    ids=["birth", "bariatric surgery", "steroid", "relative", "gestation", "report"],
+)
+def test_what_is_sent_again_as_entered_in_error_leaves_her_record(server, resource):
+    status = {"status": "entered-in-error", "verificationStatus": coded("x", "entered-in-error")}
+    sent = weeks(26, days=5), resource | {"id": "one"}
+    without = read_in_turn(server, sent[0])
+    assert read_in_turn(server, *sent) != without
+    assert read_in_turn(server, *sent, sent[1] | status) == without
+
+
+def test_the_id_of_a_contained_result_names_nothing_in_another_report(server):
+    first = report("a", observation("4548-4", 5.4, "%", id="1"))
+    second = report("b", observation("4548-4", 5, "%", 9, id="1", status="corrected"))
+    assert read_in_turn(server, first, second)["hba1c"] == 5.4
 
 
 GLUCOSE = observation("2345-7", 520)

@@ -66,6 +66,8 @@ class MixedPatients(Invalid):
 class Entry(NamedTuple):
     resource: Json
     url: str | None
+    container: str | None = None
+    """The source of the report that contains it. Its id means nothing outside that."""
 
     @property
     def source(self) -> str:
@@ -73,6 +75,8 @@ class Entry(NamedTuple):
         if self.url and self.url.startswith("urn:"):
             return self.url
         kind, id = self.resource["resourceType"], e.text(self.resource, "id")
+        if self.container and id:
+            return f"{self.container}#{id}"
         return f"{kind}/{id}" if id else self.url or kind
 
 
@@ -84,7 +88,9 @@ class Chart:
         self._count = self._untyped = 0
         self._pages: dict[str | None, set[str]] = {"self": set(), "next": set()}
 
-    def add(self, resource: Json, url: str | None = None, depth: int = 0) -> None:
+    def add(
+        self, resource: Json, url: str | None = None, depth: int = 0, container: str | None = None
+    ) -> None:
         kind = resource.get("resourceType")
         if type(kind) is not str or not kind[:1].isupper():
             self._untyped += bool(resource)
@@ -102,11 +108,14 @@ class Chart:
                 self._untyped += "resourceType" in entry  # It is a resource in an entry's place.
                 self.add(e.part(entry, "resource"), e.text(entry, "fullUrl"), depth + 1)
             return
-        self.entries.setdefault(kind, []).append(Entry(resource, url))
-        if kind == "DiagnosticReport" and resource.get("status") != "entered-in-error":
+        added = Entry(resource, url, container)
+        self.entries.setdefault(kind, []).append(added)
+        if kind == "DiagnosticReport":
+            status = resource.get("status")
+            void = {"status": status} if status == "entered-in-error" else {}
             for contained in e.parts(resource, "contained"):
                 if contained.get("resourceType") == "Observation":
-                    self.add(contained, None, depth + 1)
+                    self.add(contained | void, None, depth + 1, added.source)
 
     def of(self, kind: str) -> list[Entry]:
         return self.entries.get(kind, [])
@@ -167,7 +176,7 @@ class Chart:
         """Each distinct reference to a patient, in the order met."""
         found: dict[str, None] = {}
         for kind, entries in self.entries.items():
-            for resource, _ in entries:
+            for resource, _, _ in entries:
                 subject = e.part(resource, "subject") or e.part(resource, "patient")
                 reference = e.text(subject, "reference")
                 if reference is None:
@@ -200,12 +209,14 @@ class Chart:
                 Observation("ethnicity", ethnicity, source=self.of("Patient")[0].source)
             )
         observed += [fact for fact in facts if isinstance(fact, Observation)]
+        conditions = [fact for fact in facts if isinstance(fact, Condition)]
+        standing = without_repeated_ends([one for one in conditions if not one.refuted])
         born = e.text(self.patient, "birthDate")
         person = Person(
             id,
             _sex(self.patient),
             e.day(born, latest=True),
-            without_repeated_ends([fact for fact in facts if isinstance(fact, Condition)]),
+            standing + [one for one in conditions if one.refuted],
             not e.is_partial(born or ""),
             _identifiers(self.patient),
             _name(self.patient),
@@ -255,13 +266,16 @@ class Chart:
     def _loads(self) -> Iterator[tuple[str, int]]:
         """The load of each order, report or panel that names one, by its id and its results'."""
         panels = [entry for entry in self.of("Observation") if "hasMember" in entry.resource]
-        for resource, url in (*self.of("ServiceRequest"), *self.of("DiagnosticReport"), *panels):
+        for entry in (*self.of("ServiceRequest"), *self.of("DiagnosticReport"), *panels):
+            resource, url, container = entry
             if load := panel_load(resource):
                 members = e.parts(resource, "result") + e.parts(resource, "hasMember")
                 names = [e.text(member, "reference") for member in members]
                 if resource["resourceType"] == "ServiceRequest":
                     names = [url, e.text(resource, "id")]
-                yield from ((e.last_name(name).lstrip("#"), load) for name in names if name)
+                for name in filter(None, names):
+                    whole = (container or entry.source) + name if name[0] == "#" else name
+                    yield e.last_name(whole), load
 
 
 def _has_code(observation: Json) -> bool:

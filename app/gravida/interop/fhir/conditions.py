@@ -56,10 +56,17 @@ def read_condition(condition: Json, source: str, own: OwnCodes) -> Facts:
         of_visit=["encounter-diagnosis"] in categories,
     )
     facts = read_diagnosis(diagnosis, own)
-    if verification.isdisjoint(("refuted", "entered-in-error")):
-        return facts
-    # It is passed on only to replace what her record holds of it.
-    return [fact._replace(refuted=True) for fact in facts if isinstance(fact, Condition)]
+    return facts if verification.isdisjoint(("refuted", "entered-in-error")) else _voided(facts)
+
+
+def _voided(facts: Facts) -> Facts:
+    """They are passed on only to replace what her record holds of their resource."""
+    return [
+        fact._replace(refuted=True)
+        if isinstance(fact, Condition)
+        else fact._replace(status="entered-in-error")
+        for fact in facts
+    ]
 
 
 def read_procedure(procedure: Json, source: str, own: OwnCodes) -> Facts:
@@ -67,12 +74,12 @@ def read_procedure(procedure: Json, source: str, own: OwnCodes) -> Facts:
     codings = e.codings(procedure, "code")
     if not meanings(codings, own).keys() & {"bariatric_surgery", "birth", "loss"}:
         return []
-    if procedure.get("status") not in ("completed", "unknown", None) or procedure.get("notDone"):
-        return []
     day = _date(procedure, "performed", "end", "start") or _date(
         procedure, "occurrence", "end", "start"
     )
-    return read_diagnosis(Diagnosis(codings, source, day), own)
+    facts = read_diagnosis(Diagnosis(codings, source, day), own)
+    is_done = procedure.get("status") in ("completed", "unknown", None)
+    return facts if is_done and not procedure.get("notDone") else _voided(facts)
 
 
 def read_administration(given: Json, source: str, own: OwnCodes) -> Facts:
@@ -82,21 +89,23 @@ def read_administration(given: Json, source: str, own: OwnCodes) -> Facts:
     time = e.moment(
         e.text(given, "effectiveDateTime") or e.text(period, "end") or e.text(period, "start")
     )
-    if code and time and given.get("status") in ("completed", "in-progress"):
-        return [Observation("corticosteroids", True, time=time, code=code, source=source)]
-    return []
+    if not (code and time):
+        return []
+    facts: Facts = [Observation("corticosteroids", True, time=time, code=code, source=source)]
+    if given.get("status") == "entered-in-error":
+        return _voided(facts)
+    return facts if given.get("status") in ("completed", "in-progress") else []
 
 
 def read_family_history(history: Json, source: str, own: OwnCodes) -> Facts:
     roles = e.codes(history, "relationship", _ROLES)
-    if history.get("status") == "entered-in-error" or (
-        roles and not any(role in CLOSE_RELATIVES for role in roles)
-    ):
+    if roles and not any(role in CLOSE_RELATIVES for role in roles):
         return []
     for condition in filter(_is_affirmed, e.parts(history, "condition")):
         found = meanings(e.codings(condition, "code"), own)
         if code := found.get("known_diabetes") or found.get("family_history"):
-            return [Condition("family_history", code=code, source=source)]
+            facts: Facts = [Condition("family_history", code=code, source=source)]
+            return _voided(facts) if history.get("status") == "entered-in-error" else facts
     return []
 
 
