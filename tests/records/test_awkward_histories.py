@@ -6,7 +6,7 @@ import pytest
 
 from gravida.clinical.assess import Models, assess
 from gravida.clinical.guidelines import GUIDELINES
-from gravida.clinical.loinc import URINE_GLUCOSE
+from gravida.clinical.loinc import URINE_GLUCOSE, USUAL_WEIGHT
 from gravida.clinical.observation import Observation
 from gravida.clinical.patient import parse_patient
 from gravida.clinical.selection import select
@@ -225,3 +225,114 @@ def test_a_positive_screen_after_a_negative_one_calls_for_the_ogtt():
     assert answer([negative], **positive)["recommendation"]["test"] == "ogtt_100"
     assert open_tasks([negative, (5, positive)])["gdm_test"].test == "ogtt_100"
     assert open_tasks([negative, (5, positive), (1, NORMAL)]) == {}
+
+
+@pytest.mark.parametrize("week", [12, 24])
+def test_a_negative_screen_does_not_cancel_the_ogtt_that_a_positive_one_called_for(week):
+    positive, negative = (20, weeks(week, challenge_glucose=9.5)), {"challenge_glucose": 6}
+    both = [positive, (9, negative)]
+    for found in (answer([positive], **negative), answer(both)):
+        assert (found["action"], found["recommendation"]["test"]) == ("ogtt", "ogtt_100")
+    assert open_tasks([*both, (2, {"glucose_2h": 6})])["gdm_test"].test == "ogtt_100"
+    assert answer([*both, (1, NORMAL)])["action"] == "routine"
+
+
+def test_the_routine_screen_stands_after_an_early_positive_one():
+    steps = [(100, weeks(12, challenge_glucose=9.5)), (9, {"challenge_glucose": 6})]
+    assert (answer(steps)["action"], open_tasks(steps)) == ("routine", {})
+
+
+@pytest.mark.parametrize(
+    ("earlier", "is_tested"),
+    [
+        ((690, {"bmi": 21}), True),
+        ((690, {"weight": 57, "height": 165}), True),
+        ((548, {"bmi": 21}), True),
+        ((547, {"bmi": 21}), False),
+    ],
+)
+def test_a_size_from_over_a_year_before_the_pregnancy_gives_way(earlier, is_tested):
+    steps = [earlier, (112, weeks(10, **NO_FACTOR | {"bmi": 33}))]
+    assert (answer(steps, "nice", bmi=29)["action"] == "ogtt") == is_tested
+    assert ("gdm_test" in open_tasks(steps, "nice")) == is_tested
+
+
+def test_the_weight_before_an_earlier_pregnancy_gives_way_too():
+    steps = [(690, Observation(USUAL_WEIGHT, 57, "kg")), (690, {"height": 165})]
+    assert answer(steps, "nice", **weeks(26, **NO_FACTOR | {"bmi": 33}))["action"] == "ogtt"
+
+
+def test_an_old_bmi_stands_beside_a_weight_with_no_height():
+    found = answer([(690, {"bmi": 33})], "nice", **weeks(26, weight=90))
+    assert found["recommendation"]["because"] == ("bmi",)
+
+
+@pytest.mark.parametrize(("days", "status"), [(7, "upcoming"), (8, "due"), (16, "overdue")])
+def test_a_test_that_steroids_raised_after_a_finished_one_is_a_task(days, status):
+    steps = [*TESTED, (days, STEROIDS), (days - 2, RAISED)]
+    task = open_tasks(steps)["gdm_test"]
+    assert (task.test, task.because, task.status(TODAY)) == ("ogtt_75", (*STEROIDS,), status)
+    assert "gdm_test" in open_tasks([*steps, (days - 3, RAISED)])
+    assert open_tasks([*steps, (0, NORMAL)]) == {}
+
+
+def test_current_gdm_months_after_an_early_loss_is_of_a_new_pregnancy():
+    lost = [(190, weeks(8)), (175, ENDS)]
+    assert answer(lost, **GDM)["diagnosis"]["finding"] == "known_diabetes"
+    assert open_tasks([*lost, (0, GDM)]) == {}
+
+
+def test_a_diagnosis_that_was_still_being_sent_is_not_of_the_next_pregnancy():
+    steps = [(268, weeks(26, **GDM)), (170, ENDS), (50, GDM), (0, weeks(12))]
+    assert answer(steps)["recommendation"]["because"] == ("prior_gdm",)
+    assert open_tasks(steps).keys() == {"early_test", "gdm_test"}
+
+
+def test_a_form_that_denies_confirmed_diabetes_does_not_make_her_booking_routine():
+    confirmed, denied = [(300, {"hba1c": 50}), (290, {"hba1c": 52})], {"known_diabetes": False}
+    found = answer(confirmed, **weeks(8, **denied))
+    assert (found["action"], found["severity"]) == ("confirm", "warning")
+    assert "confirm" in open_tasks([*confirmed, (200, denied), (1, {"hba1c": 55})])
+
+
+def test_a_normal_result_of_another_test_leaves_an_old_one_to_be_confirmed():
+    found = answer([(400, {"hba1c": 50, **NOT_PREGNANT})], fasting_glucose=4.4)
+    assert (found["action"], found["recommendation"]["test"]) == ("confirm", "hba1c")
+
+
+def test_the_same_value_with_no_time_is_a_new_test_a_year_later():
+    steps = [(400, {"hba1c": 48, **NOT_PREGNANT}), (390, {"hba1c": 46}), (1, {"hba1c": 48})]
+    sent = [submission(*step)._replace(time_assumed=True) for step in steps]
+    assert ("confirm", "due") in statuses(tasks_of(Timeline(sent, GUIDELINES["ada"], TODAY)))
+
+
+PREDIABETES = {
+    "a normal result of another test": [(420, {"hba1c": 44}), (400, {"fasting_glucose": 4.4})],
+    "a high random glucose": [(400, {"hba1c": 44, "random_glucose": 12, **NOT_PREGNANT})],
+    "no word of pregnancy": [(460, {"fasting_glucose": 5.7}), (400, {"hba1c": 44})],
+    "the repeat of a raised OGTT": [
+        (410, {"fasting_glucose": 7.3, "glucose_2h": 7, **NOT_PREGNANT}),
+        (400, {"fasting_glucose": 6.4}),
+    ],
+}
+
+
+@pytest.mark.parametrize("steps", PREDIABETES.values(), ids=PREDIABETES)
+def test_nothing_else_that_is_known_loses_the_yearly_test_for_prediabetes(steps):
+    assert open_tasks(steps)["periodic_test"].status(TODAY) == "overdue"
+    found = answer(steps)
+    assert (found["action"], found["recommendation"]["test"]) == ("test", "hba1c")
+
+
+@pytest.mark.parametrize(("guideline", "test"), [("ada", "hba1c"), ("nice", "ogtt_75")])
+def test_the_diabetes_range_in_one_pregnancy_calls_for_the_tests_of_the_next(guideline, test):
+    born = [(500, weeks(26, fasting_glucose=7.3)), (405, ENDS), (350, NORMAL)]
+    booked = weeks(10, **NO_FACTOR | {"parity": 1, "prior_macrosomia": False, "prior_gdm": False})
+    assert answer(born, guideline, **booked)["recommendation"]["test"] == test
+    assert open_tasks([*born, (0, booked)], guideline).keys() == {"early_test", "gdm_test"}
+
+
+@pytest.mark.parametrize("hba1c", [33, 44])
+def test_prediabetes_does_not_make_symptoms_less_grave(hba1c):
+    found = answer([(10, {"hba1c": hba1c, **NOT_PREGNANT})], symptoms=True)
+    assert (found["action"], found["severity"]) == ("review", "warning")

@@ -20,7 +20,7 @@ from gravida.clinical.pathway import (
     steps_ahead,
 )
 from gravida.clinical.pathway_rules import PATHWAYS, Window
-from gravida.clinical.severity import DIAGNOSES, severity_of
+from gravida.clinical.severity import DIAGNOSES, gravest, severity_of
 from gravida.clinical.situation import Situation
 from gravida.clinical.step_wording import UNSAFE_LOAD, a_test, instruction
 from gravida.clinical.verdict import TIMING, Verdict, in_words
@@ -52,7 +52,10 @@ def advise(facts: Facts, elevated: bool) -> tuple[Advice, Severity]:
         _otherwise(facts, elevated), facts
     )
     critical = bool(verdict.critical)
-    return advice, severity_of(verdict.finding, verdict.possible, advice.action, critical)
+    severity = severity_of(verdict.finding, verdict.possible, advice.action, critical)
+    if advice.action == "review" and verdict.situation.symptoms:
+        severity = gravest((severity, "warning"))  # Even beside prediabetes.
+    return advice, severity
 
 
 def with_unused_result(advice: Advice, verdict: Verdict, severity: Severity, notice: str) -> Advice:

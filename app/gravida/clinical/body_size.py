@@ -11,6 +11,7 @@ from gravida.clinical.selection_log import YEAR, SelectionLog
 
 BODY_SIZE = ("bmi", "weight")
 """The measures that a pregnancy changes."""
+_ANY_SIZE = (*BODY_SIZE, USUAL_WEIGHT)
 
 
 def keep_adult_heights(log: SelectionLog, rows: dict[str, list[Candidate]], born: date) -> None:
@@ -24,10 +25,10 @@ def keep_adult_heights(log: SelectionLog, rows: dict[str, list[Candidate]], born
 def keep_booking_size(
     log: SelectionLog, rows: dict[str, list[Candidate]], pregnancy: Pregnancy
 ) -> None:
-    """Her size is that from before the pregnancy, or else the earliest in it."""
+    """Her size is that from the year before the pregnancy, or else the earliest in it."""
     has_height = any(map(log.check, rows.get("height", ())[:1]))
     sizes: list[Candidate] = []
-    for name in BODY_SIZE:
+    for name in _ANY_SIZE:
         if name in rows:
             rows[name] = list(filter(log.check, rows[name]))
             sizes += rows[name]
@@ -35,12 +36,14 @@ def keep_booking_size(
         return
     # A weight gives no BMI without a height, and so cannot stand in for one.
     usable = sizes if has_height else rows.get("bmi") or sizes
-    booking = max(pregnancy.first, min([row.day for row in usable]))
+    days = sorted(row.day for row in usable if row.field in BODY_SIZE)
+    recent = [day for day in days if day >= pregnancy.first - YEAR]
+    since = pregnancy.first - YEAR if recent else 0
+    booking = max([pregnancy.first, *(recent or days)[:1]])
     for row in sizes:
-        if row.day > booking:
+        if row.day < since or (row.day > booking and row.field in BODY_SIZE):
             log.drop([row], "superseded", "her size at booking is known")
-    for name in rows.keys() & BODY_SIZE:
-        rows[name] = [row for row in rows[name] if row.day <= booking]
+            rows[row.field].remove(row)
 
 
 def choose_body_size(log: SelectionLog, pregnancy: Pregnancy | None) -> None:

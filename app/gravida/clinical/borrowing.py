@@ -52,9 +52,7 @@ class Borrowing:
         self._derived: dict[str, Diagnosed] = {}
         diagnoses = timeline.diagnoses
         self._diagnosed = self._standing_diagnosis() if diagnoses.days_to_read else None
-        self.had_diabetes_range = not diagnoses.confirmed and (
-            diagnoses.had_diabetes_range(self._over_by)
-        )
+        self.had_diabetes_range = diagnoses.had_diabetes_range(self._over_by)
 
     def _standing_diagnosis(self) -> Diagnosed | None:
         """A diagnosis that her tests made, once it is a week old or she has had another test."""
@@ -122,6 +120,8 @@ class Borrowing:
     def _may_borrow(self, row: Candidate) -> bool:
         if not row.is_sound or (self._own and row.day <= self._last_own_day(row.field)):
             return False
+        if row.field == "current_gdm" and self._pregnancy:
+            return row.day >= self._pregnancy.flagged_from
         if row.field in _CHANGED_BY_A_BIRTH and row.given is not True:
             last = self._timeline.pregnancies.before(self._day)
             return not last or last is self._pregnancy or row.day > last.last

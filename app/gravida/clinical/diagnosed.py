@@ -87,7 +87,9 @@ class Diagnoses:
         if not flag.given:
             return pregnancy.first <= flag.day < pregnancy.ended
         pregnancies = self._timeline.pregnancies
-        return (pregnancies.holding(flag.day) or pregnancies.before(flag.day)) is pregnancy
+        if (holding := pregnancies.holding(flag.day)) and flag.day >= holding.flagged_from:
+            return holding is pregnancy
+        return pregnancies.before(flag.day) is pregnancy
 
     def of(self, pregnancy: Pregnancy) -> Diagnosed | None:
         """Its diagnosis, however that became known."""
@@ -189,7 +191,10 @@ def _least_diagnostic(guideline: Guideline) -> dict[str, Threshold]:
 
 
 def _repeats(test: DatedTest, earlier: DatedTest) -> bool:
-    return test.submission.time_assumed and all(
+    """Once it is too late to confirm the earlier one, it is safer taken for a new test."""
+    if not test.submission.time_assumed or test.day - earlier.day > CONFIRM_WITHIN_DAYS:
+        return False
+    return all(
         name in earlier.rows and earlier.rows[name].given == test.rows[name].given
         for name in test.in_diabetes_range
     )

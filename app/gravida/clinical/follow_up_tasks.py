@@ -11,7 +11,13 @@ from gravida.clinical.pathway import (
 )
 from gravida.clinical.pathway_rules import PATHWAYS, PREDIABETES_RETEST, YEAR
 from gravida.clinical.pregnancy import Pregnancy
-from gravida.clinical.progress import days_tested, did_not_recur, finishing_test
+from gravida.clinical.progress import (
+    days_tested,
+    did_not_recur,
+    finishing_test,
+    repeated_on,
+    showing_prediabetes,
+)
 from gravida.clinical.task import NEVER, Closure, Closures, Task
 from gravida.clinical.timeline import Timeline
 
@@ -104,11 +110,13 @@ def _periodic(
             continue
         if not (after or (tested and any(0 <= tested - day <= YEAR for day in raised))):
             continue
-        if tested and _is_in_diabetes_range(timeline, tested):
-            continue  # It is to be confirmed instead.
+        if tested and _is_to_be_confirmed(timeline, tested, following):
+            continue
         # On a day with no test, her history says what the last one showed.
         fields = deciding_fields(timeline.guideline, "periodic_test") if tested in days else None
         _, facts = as_on(timeline, tested or known_on, fields)
+        if tested and raised and tested in days:
+            facts = facts._replace(old_prediabetes=showing_prediabetes(timeline, tested))
         if not (offered := offer(pathway.periodic_step, facts, None, after)):
             continue
         start = max(since, tested or since, known_on if offered.because == after else since)
@@ -119,9 +127,12 @@ def _periodic(
     return tasks
 
 
-def _is_in_diabetes_range(timeline: Timeline, day: int) -> bool:
-    is_raised = day in timeline.diagnoses.days_raised
-    return is_raised and any(one.in_diabetes_range for one in timeline.tests_on(day))
+def _is_to_be_confirmed(timeline: Timeline, day: int, following: int | None) -> bool:
+    """Whether a `confirm` task stands in for the regular test, until her next one."""
+    raised = (one for one in timeline.diagnoses.in_diabetes_range if one.day == day)
+    return any(
+        not one.pregnancy and repeated_on(timeline, one) in (None, following) for one in raised
+    )
 
 
 def _until_tested(task: Task, period: int, tested: int | None, closed: Closures) -> Iterator[Task]:

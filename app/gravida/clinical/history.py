@@ -12,7 +12,7 @@ class History(NamedTuple):
     postpartum_test_done: bool = False
     """Since her last pregnancy ended, she has had the postpartum test, or needs none."""
     diabetes_range_in_pregnancy: bool = False
-    """The diabetes range was first found in a pregnancy that is over, and is not yet confirmed."""
+    """The diabetes range was first found in a pregnancy that is over."""
     earlier_in_diabetes_range: bool = False
     """Besides her values, one from another day within 6 months was in the diabetes range."""
     early_fasting_glucose: bool = False
@@ -20,13 +20,15 @@ class History(NamedTuple):
     last_tested_on: date | None = None
     """The day of her last fasting glucose, OGTT or HbA1c outside pregnancy."""
     in_prediabetes_range: tuple[str, ...] = ()
-    """The results of that day that were, where it is too long ago for an answer to read them."""
+    """The results that showed prediabetes then, and are too old for an answer to read."""
     unconfirmed: tuple[str, ...] = ()
     """Her last results, if they were in the diabetes range and an answer no longer reads them."""
     diabetes_range_this_pregnancy: bool = False
     """It was found in this pregnancy, whatever her later results are."""
     glycosuria_since_test: bool = False
     """Glycosuria was first found after her last test in this pregnancy."""
+    screen_awaits_ogtt: bool = False
+    """No OGTT has followed a positive 50 g screen, whatever a later screen shows."""
     steroids_over: bool = False
     """The test that is read followed corticosteroids, and a week has passed since the last dose."""
     old_results: frozenset[str] = frozenset()

@@ -73,9 +73,10 @@ class Facts(NamedTuple):
     old_prediabetes: tuple[str, ...] = ()
     """The results that showed prediabetes at her last test, which is too old to be read."""
     unconfirmed: tuple[str, ...] = ()
-    """This and the three below are as in `History`."""
+    """This and the four below are as in `History`."""
     diabetes_range_this_pregnancy: bool = False
     glycosuria_since_test: bool = False
+    screen_awaits_ogtt: bool = False
     steroids_over: bool = False
 
     @property
@@ -151,6 +152,8 @@ def facts_of(patient: Patient, verdict: Verdict, band: Band | None) -> Facts:
             for one in _factors(pathway)
             if one.field in values and values[one.field] >= one.least
         ]
+        if history.diabetes_range_in_pregnancy:
+            factors.append(rules.PRIOR_GDM)
         unanswered = []
         for one in _deciding_factors(pathway):
             if one.field not in values and not (one in rules.NEEDS_A_BIRTH and get("parity") == 0):
@@ -165,6 +168,7 @@ def facts_of(patient: Patient, verdict: Verdict, band: Band | None) -> Facts:
             unconfirmed=history.unconfirmed,
             diabetes_range_this_pregnancy=history.diabetes_range_this_pregnancy,
             glycosuria_since_test=history.glycosuria_since_test,
+            screen_awaits_ogtt=history.screen_awaits_ogtt,
             steroids_over=history.steroids_over,
         )
 
@@ -229,10 +233,11 @@ def _in_pregnancy(facts: Facts) -> list[Step | None]:
         is_gdm = situation.current_gdm or verdict.finding == "gestational_diabetes"
         because = ("current_gdm" if is_gdm else DIABETES_RANGE_IN_PREGNANCY,)
         return [postpartum_step(facts._replace(day=0, after=because))]
-    if "gdm_test" in facts.done or is_completed("gdm_test", facts):
+    awaits_ogtt = facts.screen_awaits_ogtt
+    if "gdm_test" in facts.done or (is_completed("gdm_test", facts) and not awaits_ogtt):
         return []
     main = gdm_step(facts)
-    if verdict.interpretations[0].positive_screen:
+    if awaits_ogtt or verdict.interpretations[0].positive_screen:
         follow = step_after_screen(facts)
         return [follow, main if follow.kind == "early_test" else None]
     if not facts.is_early or "early_test" in facts.done or is_completed("early_test", facts):
@@ -283,8 +288,7 @@ def postpartum_step(facts: Facts) -> Step:
 
 def periodic_step(facts: Facts) -> Step | None:
     verdict = facts.verdict
-    if verdict.finding == "prediabetes" or facts.old_prediabetes:
-        raised = facts.old_prediabetes or verdict.interpretations[0].in_prediabetes_range
+    if raised := facts.old_prediabetes or verdict.in_prediabetes_range:
         because = (*raised, *facts.after)
         step = _step("periodic_test", rules.PREDIABETES_RETEST, because, facts)
         reads_hba1c = "hba1c" in verdict.situation.guideline.bands

@@ -11,6 +11,7 @@ from operator import attrgetter
 from gravida.clinical.candidate import Candidate
 from gravida.clinical.dates import RECENT_END_WEEKS
 from gravida.clinical.fields import FIELDS
+from gravida.clinical.guidelines import TESTING_WEEK
 from gravida.clinical.loinc import DUE_DATE, LAST_PERIOD, ROUGH_DATING
 from gravida.clinical.observation import CORRECTIONS, Condition
 from gravida.clinical.pregnancy_signs import (
@@ -94,6 +95,11 @@ class Pregnancy:
 
     def goes_on(self, day: int) -> bool:
         return self.first <= day < self.over_on
+
+    @property
+    def flagged_from(self) -> int:
+        """Before this day, `current_gdm` is left over from the pregnancy before."""
+        return min(self.signs[0].day, self.first + 7 * TESTING_WEEK) if self.signs else self.first
 
     def dating_on(self, day: int) -> Dating | None:
         """A gestation stated on the day itself stands for that day, whatever is said later."""
@@ -303,9 +309,15 @@ class Pregnancies:
 def _flag_lingers(last: Pregnancy, day: int) -> bool:
     """Whether `current_gdm` on that day tells of a pregnancy that is over, and not of the next."""
     if last.end and not last.end.is_denial:
-        return day - last.end.day <= POSTNATAL_DAYS
+        could_be_its = any(sign.is_gdm_flag for sign in last.signs) or not _is_early_loss(last)
+        return could_be_its and day - last.end.day <= POSTNATAL_DAYS
     is_dated = any(sign.dating for sign in last.signs)
     return is_dated and 0 < day - _presumed_last(last) <= POSTNATAL_DAYS
+
+
+def _is_early_loss(pregnancy: Pregnancy) -> bool:
+    end, datings = pregnancy.end, [sign.dating for sign in pregnancy.signs if sign.dating]
+    return bool(end and datings and datings[-1].weeks_on(end.day) < TESTING_WEEK)
 
 
 def _is_late_note(sign: Sign, end: End) -> bool:

@@ -9,7 +9,7 @@ from gravida.clinical.offers import Offer, as_on, deciding_fields, last_news, of
 from gravida.clinical.pathway import LAPSES, Facts, StepKind
 from gravida.clinical.pathway_rules import WEEK
 from gravida.clinical.pregnancy import Pregnancy
-from gravida.clinical.progress import finishing_test, glycosuria_retest
+from gravida.clinical.progress import finishing_test, glycosuria_retest, screen_and_ogtt
 from gravida.clinical.risk import ModelVersion, bands_for, why_no_risk
 from gravida.clinical.task import NEVER, RETEST, Task, TaskKind
 from gravida.clinical.tested import DatedTest
@@ -89,8 +89,8 @@ def in_pregnancy(timeline: Timeline, offers: Offers) -> list[Task]:
         planned["early_test"] = _Planned(early, start, test.day if test else None, is_dated)
     if main:
         planned["gdm_test"] = _Planned(main, start, finished.day if finished else None, is_dated)
-    if screen := _positive_screen(timeline, pregnancy, finished):
-        _follow_screen(timeline, planned, screen, facts, finished)
+    if screened := screen_and_ogtt(timeline, pregnancy):
+        _follow_screen(planned, *screened, facts, finished)
 
     tasks, until = [], timeline.diagnoses.screened_until(pregnancy)
     if retest := _for_glycosuria(timeline, pregnancy, facts):
@@ -128,37 +128,18 @@ def _for_glycosuria(timeline: Timeline, pregnancy: Pregnancy, facts: Facts) -> T
     )
 
 
-def _positive_screen(
-    timeline: Timeline, pregnancy: Pregnancy, finished: DatedTest | None
-) -> DatedTest | None:
-    """The first in that pregnancy, taking one from 24 weeks before an early one."""
-    early = None
-    for day in timeline.days_after_a_load:
-        if not pregnancy.holds(day) or (finished and finished.day < day):
-            continue
-        for test in timeline.tests_on(day):
-            if test.is_positive_screen:
-                if test.verdict.situation.late:
-                    return test
-                early = early or test
-    return early
-
-
 def _follow_screen(
-    timeline: Timeline,
     planned: dict[TaskKind, _Planned],
     screen: DatedTest,
+    followed: int | None,
     facts: Facts,
     finished: DatedTest | None,
 ) -> None:
     """A positive 50 g screen turns the test of its time into an OGTT within a week."""
     on_the_day = pathway.facts_of(screen.patient, screen.verdict, None).day
     ogtt = offer(pathway.step_after_screen, facts, on_the_day)
-    assert ogtt and screen.pregnancy
+    assert ogtt
     grounds = (f"screen {screen.day}",)
-    days = (d for d in timeline.days_with("glucose_2h") if screen.day <= d <= screen.pregnancy.last)
-    readings = ((d, t.verdict.interpretations[0]) for d in days for t in timeline.tests_on(d))
-    followed = next((d for d, one in readings if one.complete and not one.after_steroids), None)
     if ogtt.kind == "early_test":
         planned["early_test"] = _Planned(ogtt, screen.day, followed, grounds=grounds)
         if not followed and (main := planned.get("gdm_test")):

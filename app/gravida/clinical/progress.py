@@ -10,7 +10,7 @@ from gravida.clinical.fields import POST_LOAD
 from gravida.clinical.guidelines import TESTING_WEEK
 from gravida.clinical.loinc import URINE_GLUCOSE
 from gravida.clinical.observation import STANDING
-from gravida.clinical.pathway import DIABETES_TESTS, LAPSES, StepKind
+from gravida.clinical.pathway import DIABETES_TESTS, LAPSES, StepKind, confirming_test
 from gravida.clinical.pregnancy import Pregnancy
 from gravida.clinical.selection_log import YEAR
 from gravida.clinical.tested import DatedTest
@@ -52,16 +52,35 @@ def _first_finishing(timeline: Timeline, kind: StepKind, pregnancy: Pregnancy) -
 
 
 def _is_screen_overturned(timeline: Timeline, test: DatedTest) -> bool:
-    """Whether it is a negative 50 g screen, and a later one in that pregnancy is positive."""
-    if not (test.pregnancy and "challenge_glucose" in test.rows):
+    """Whether only a negative 50 g screen makes it normal, and one from 24 weeks is positive."""
+    verdict = test.verdict
+    if not test.pregnancy or verdict.finding != "normal" or verdict.interpretations[0].complete:
         return False
-    later = (
-        one
-        for day in timeline.days_after_a_load
-        if test.day < day <= test.pregnancy.last
-        for one in timeline.tests_on(day)
-    )
-    return test.verdict.finding == "normal" and any(one.is_positive_screen for one in later)
+    return any(one.verdict.situation.late for one in _positive_screens(timeline, test.pregnancy))
+
+
+def _positive_screens(timeline: Timeline, pregnancy: Pregnancy) -> Iterator[DatedTest]:
+    for day in filter(pregnancy.holds, timeline.days_after_a_load):
+        yield from (test for test in timeline.tests_on(day) if test.is_positive_screen)
+
+
+def screen_and_ogtt(
+    timeline: Timeline, pregnancy: Pregnancy
+) -> tuple[DatedTest, int | None] | None:
+    """The positive 50 g screen that calls for an OGTT, and the day of that OGTT.
+
+    It is the first in that pregnancy, taking one from 24 weeks before an early one.
+    """
+    if not (screens := list(_positive_screens(timeline, pregnancy))):
+        return None
+    if finished := finishing_test(timeline, "gdm_test", pregnancy):
+        screens = [one for one in screens if one.day <= finished.day]
+    if not screens:
+        return None
+    screen = next((one for one in screens if one.verdict.situation.late), screens[0])
+    days = (d for d in timeline.days_with("glucose_2h") if screen.day <= d <= pregnancy.last)
+    followed = (d for d in days if any(test.is_whole_ogtt for test in timeline.tests_on(d)))
+    return screen, next(followed, None)
 
 
 def did_not_recur(timeline: Timeline, pregnancy: Pregnancy) -> bool:
@@ -116,16 +135,46 @@ def _days_of_glycosuria(timeline: Timeline) -> Iterator[int]:
     yield from (one.day for one in listed if one.condition.onset)
 
 
+def repeated_on(timeline: Timeline, test: DatedTest) -> int | None:
+    """The day on which a test in the diabetes range was repeated, or another confirmed it.
+
+    A normal result of another test leaves the raised one standing.
+    """
+    raised = timeline.diagnoses.in_diabetes_range
+    telling = {confirming_test(test.in_diabetes_range), *test.in_diabetes_range}
+    repeats = (
+        day
+        for day in timeline.days_with(*DIABETES_TESTS)
+        if day > test.day
+        for later in timeline.tests_on(day)
+        # An old result that was sent again with no time is in the range, but not in `raised`.
+        if any(later is one for one in raised)
+        or not (later.in_diabetes_range or telling.isdisjoint(later.rows))
+    )
+    return next(repeats, None)
+
+
 def _unconfirmed(timeline: Timeline, day: int, oldest_read: int) -> tuple[str, ...]:
-    """The results in the diabetes range, from before `oldest_read`, that no test has followed."""
-    diagnoses = timeline.diagnoses
-    if not diagnoses.days_raised:
+    """The last results in the diabetes range from before `oldest_read`, if not repeated."""
+    raised = [test for test in timeline.diagnoses.in_diabetes_range if test.day < oldest_read]
+    if not raised or raised[-1].pregnancy or (repeated_on(timeline, raised[-1]) or inf) <= day:
         return ()
-    raised = [test for test in diagnoses.in_diabetes_range if test.day < oldest_read]
-    if not raised or raised[-1].pregnancy or diagnoses.confirmed:
-        return ()
-    is_repeated = any(raised[-1].day < one <= day for one in timeline.days_with(*DIABETES_TESTS))
-    return () if is_repeated else tuple(raised[-1].in_diabetes_range)
+    return tuple(raised[-1].in_diabetes_range)
+
+
+def showing_prediabetes(timeline: Timeline, tested: int, before: float = inf) -> tuple[str, ...]:
+    """The results from `before` a day that still showed it when she was `tested`."""
+    last = timeline.pregnancies.before(tested)
+    since = max(tested - YEAR, last.last + 1 if last else 0)
+    raised: list[str] = []
+    repeated: set[str] = set()
+    for day in days_tested(timeline, tested) if since < before else ():
+        if day < since:
+            break
+        for test in timeline.tests_on(day) if day < before else ():
+            raised += (name for name in test.verdict.in_prediabetes_range if name not in repeated)
+        repeated.update(timeline.fields_tested(day))
+    return tuple(raised)
 
 
 def _is_done(timeline: Timeline, kind: StepKind, pregnancy: Pregnancy, day: int) -> bool:
@@ -139,8 +188,10 @@ def progress_on(timeline: Timeline, pregnancy: Pregnancy | None, day: int) -> di
         noted, retested = glycosuria_retest(timeline, pregnancy) or (None, None)
         found = timeline.diagnoses.found_in(pregnancy)
         is_overt = bool(found and found.kind == "diabetes_range" and found.day <= day)
+        screen, followed = screen_and_ogtt(timeline, pregnancy) or (None, None)
         return {
             "unconfirmed": _unconfirmed(timeline, day, pregnancy.first),
+            "screen_awaits_ogtt": screen is not None and screen.day <= day < (followed or inf),
             "diabetes_range_this_pregnancy": is_overt,
             "early_test_done": _is_done(timeline, "early_test", pregnancy, day),
             "gdm_test_done": _is_done(timeline, "gdm_test", pregnancy, day),
@@ -150,12 +201,9 @@ def progress_on(timeline: Timeline, pregnancy: Pregnancy | None, day: int) -> di
     tested = next(days_tested(timeline, day), None)
     # An answer reads no result from over a year ago, or from before her last pregnancy.
     oldest_read = max(day - YEAR, last.first if last else 0)
-    raised: list[str] = []
-    for test in timeline.tests_on(tested) if tested and tested < oldest_read else ():
-        if test.verdict.finding == "prediabetes":
-            raised += test.verdict.interpretations[0].in_prediabetes_range
+    raised = showing_prediabetes(timeline, tested, oldest_read) if tested else ()
     return {
-        "in_prediabetes_range": tuple(raised),
+        "in_prediabetes_range": raised,
         "unconfirmed": _unconfirmed(timeline, day, oldest_read),
         "postpartum_test_done": last is not None
         and (_is_done(timeline, "postpartum_test", last, day) or did_not_recur(timeline, last)),

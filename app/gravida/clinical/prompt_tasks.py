@@ -1,4 +1,4 @@
-"""The test that an answer advises now, for symptoms or a raised random glucose in pregnancy."""
+"""The test that an answer advises for symptoms, a raised random glucose or corticosteroids."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from gravida.clinical.task import NEVER, RETEST, Task, TaskKind
 from gravida.clinical.tested import DatedTest
 from gravida.clinical.timeline import Timeline
 
-_REASONS = (("random_glucose",), ("symptoms",))
+_REASONS = (("random_glucose",), ("symptoms",), ("corticosteroids",))
 _OGTTS = ("ogtt_75", "ogtt_100")
 
 
@@ -29,11 +29,19 @@ def prompt_tests(timeline: Timeline) -> Iterator[Task]:
 
 
 def _days_with_a_reason(timeline: Timeline) -> list[int]:
-    if "symptoms" not in timeline.rows and "random_glucose" not in timeline.rows:
+    if timeline.mentioned.isdisjoint(("symptoms", "random_glucose", "corticosteroids")):
         return []
     raised = timeline.days_meeting({"random_glucose": RANDOM_IN_PREGNANCY})
+    for day in timeline.diagnoses.days_to_read:
+        if _is_on_steroids(timeline, day):
+            raised.append(day)
     noted = (row.day for row in timeline.sound("symptoms") if row.given)
     return sorted({*filter(timeline.pregnancies.holding, raised), *noted})
+
+
+def _is_on_steroids(timeline: Timeline, day: int) -> bool:
+    row = timeline.stated("corticosteroids", day)
+    return bool(row and row.given)
 
 
 def _task_on(timeline: Timeline, day: int) -> Task | None:
@@ -48,12 +56,15 @@ def _task_on(timeline: Timeline, day: int) -> Task | None:
         lapses_on = timeline.diagnoses.screened_until(pregnancy)
     later = (one for one in timeline.days_with(*DIABETES_TESTS) if day < one <= lapses_on)
     done = (one for one in later if any(_finishes(step, test) for test in timeline.tests_on(one)))
+    opens = starts_on = min(day, timeline.today.toordinal())
+    while "corticosteroids" in step.because and _is_on_steroids(timeline, max(day, opens)):
+        opens += 1
     return Task(
         kind,
         about=day,
-        starts_on=min(day, timeline.today.toordinal()),
-        due_from=min(day, timeline.today.toordinal()),
-        due_by=day + WEEK if pregnancy else day,
+        starts_on=starts_on,
+        due_from=opens,
+        due_by=max(day, opens) + WEEK if pregnancy else day,
         lapses_on=lapses_on,
         done_on=next(done, None),
         test=step.test,
@@ -70,5 +81,5 @@ def _is_due_anyway(step: Step, facts: Facts) -> bool:
 
 def _finishes(step: Step, test: DatedTest) -> bool:
     if step.test in _OGTTS:
-        return "glucose_2h" in test.rows and test.verdict.interpretations[0].complete
+        return test.is_whole_ogtt
     return "fasting_glucose" in test.rows or ("symptoms" in step.because and "hba1c" in test.rows)

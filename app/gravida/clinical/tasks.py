@@ -6,10 +6,11 @@ from operator import attrgetter
 from gravida.clinical.borrowing import REFERRAL_DAYS
 from gravida.clinical.diagnosed import Diagnosed
 from gravida.clinical.follow_up_tasks import between_pregnancies
-from gravida.clinical.pathway import DIABETES_TESTS, confirming_test
+from gravida.clinical.pathway import confirming_test
 from gravida.clinical.pathway_rules import TO_CONFIRM
 from gravida.clinical.pregnancy import Pregnancy
 from gravida.clinical.pregnancy_tasks import Offers, in_pregnancy, offers_in_pregnancy
+from gravida.clinical.progress import repeated_on
 from gravida.clinical.prompt_tasks import prompt_tests
 from gravida.clinical.review_tasks import context_reviews, same_day_reviews
 from gravida.clinical.risk import ModelVersion
@@ -75,30 +76,20 @@ def _diabetes_from(timeline: Timeline) -> int:
 
 
 def _confirmations(timeline: Timeline) -> Iterator[Task]:
-    """A normal result of another test leaves the raised one standing, so it finishes nothing."""
-    diagnoses = timeline.diagnoses
-    raised, confirmed = diagnoses.in_diabetes_range, diagnoses.confirmed
-    for test in {one.day: one for one in raised if not one.pregnancy}.values():
-        if (confirmed and confirmed.day <= test.day) or diagnoses.reported_diabetes(test.day):
+    diagnoses, diabetes_from = timeline.diagnoses, _diabetes_from(timeline)
+    confirmed = diagnoses.confirmed.day if diagnoses.confirmed else None
+    for test in {one.day: one for one in diagnoses.in_diabetes_range if not one.pregnancy}.values():
+        if test.day == confirmed or test.day >= diabetes_from:
             continue
         repeat = confirming_test(test.in_diabetes_range)
-        telling = {repeat, *test.in_diabetes_range}
-        days = (day for day in timeline.days_with(*DIABETES_TESTS) if day > test.day)
-        repeats = (
-            later.day
-            for day in days
-            for later in timeline.tests_on(day)
-            # An old result that was sent again with no time is in the range, but not in `raised`.
-            if any(later is one for one in raised)
-            or not (later.in_diabetes_range or telling.isdisjoint(later.rows))
-        )
+        confirmed_since = confirmed if confirmed and confirmed > test.day else None
         yield Task(
             "confirm",
             about=test.day,
             starts_on=test.known_on,
             due_from=test.known_on,
             due_by=test.day + TO_CONFIRM.closes,
-            done_on=next(repeats, confirmed.day if confirmed else None),
+            done_on=repeated_on(timeline, test) or confirmed_since,
             test=repeat,
             late_test=repeat,
             because=tuple(test.in_diabetes_range),

@@ -29,6 +29,12 @@ class DatedTest(NamedTuple):
         return "challenge_glucose" in self.rows and self.verdict.interpretations[0].positive_screen
 
     @property
+    def is_whole_ogtt(self) -> bool:
+        """A tolerance test in pregnancy that has every draw, and that steroids did not raise."""
+        reading = self.verdict.interpretations[0]
+        return reading.complete and not reading.after_steroids
+
+    @property
     def known_on(self) -> int:
         """Its day, or the day it was sent if its sender's zone was already in the next."""
         return self.day - (self.submission.at.toordinal() == self.day - 1)

@@ -51,6 +51,13 @@ class Verdict:
     """The results already say more than a risk of today's outcome could."""
     notices: tuple[Notice, ...] = ()
 
+    @property
+    def in_prediabetes_range(self) -> list[str]:
+        """The results to retest every year, unless she turns out to be pregnant."""
+        if not self.interpretations or self.interpretations[0].in_diabetes_range:
+            return []
+        return self.interpretations[0].in_prediabetes_range
+
 
 @lru_cache(maxsize=8192)
 def judge(situation: Situation) -> Verdict:
