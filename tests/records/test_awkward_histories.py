@@ -336,3 +336,7 @@ def test_the_diabetes_range_in_one_pregnancy_calls_for_the_tests_of_the_next(gui
 def test_prediabetes_does_not_make_symptoms_less_grave(hba1c):
     found = answer([(10, {"hba1c": hba1c, **NOT_PREGNANT})], symptoms=True)
     assert (found["action"], found["severity"]) == ("review", "warning")
+
+
+def test_a_high_early_screen_does_not_make_a_later_normal_test_a_diagnosis():
+    assert open_tasks([(85, weeks(16, challenge_glucose=11.5)), (1, NORMAL)], "canada") == {}

@@ -20,6 +20,7 @@ from gravida.clinical.gathering import Gathered, SentCondition, conditions_of, m
 from gravida.clinical.guidelines import (
     CRITICAL_LOW,
     GUIDELINES,
+    TESTING_WEEK,
     Guideline,
     Threshold,
     thresholds_for,
@@ -261,8 +262,14 @@ class Timeline:
         """
         for days in (0, LATE_ANSWER_DAYS) if self.guideline.one_step_test else (0,):
             if (row := self.stated("challenge_glucose", day + days)) and pregnancy.holds(row.day):
-                return row
+                return None if self._is_too_early_to_diagnose(row, pregnancy) else row
         return None
+
+    def _is_too_early_to_diagnose(self, screen: Candidate, pregnancy: Pregnancy) -> bool:
+        """Read at the gestation of a later test, such a screen would make a diagnosis."""
+        outright, dating = self.guideline.diagnostic_screen, pregnancy.dating_on(screen.day)
+        is_early = dating and dating.weeks_on(screen.day) < TESTING_WEEK
+        return bool(outright and is_early and screen.meets(outright))
 
     def _read(self, test: ogtt.Test) -> DatedTest:
         rows, pregnancies = list(test.values()), self.pregnancies
