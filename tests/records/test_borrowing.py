@@ -1,5 +1,7 @@
 """What an answer takes from her record."""
 
+import pytest
+
 from tests.records.support import (
     NORMAL,
     RAISED,
@@ -136,6 +138,27 @@ def test_a_chart_is_stored_once_and_a_changed_resource_replaces_itself(hospital)
     stored = [(one["field"], one["value"]) for one in record_of(ehr, her)["observations"]]
     assert stored == [("gestational_weeks", 26), ("hba1c", 5.0)]
     assert borrowed(send(ehr, her))["gestational_weeks"] == "fhir"
+
+
+@pytest.mark.parametrize(
+    ("first", "status", "days_ago", "left"),
+    [
+        ("1558-6", "corrected", 2, ["random_glucose"]),
+        ("10449-7", "corrected", 2, ["random_glucose"]),
+        ("1558-6", "final", 2, ["fasting_glucose", "random_glucose"]),
+        ("1558-6", "corrected", 1, ["fasting_glucose", "random_glucose"]),
+    ],
+)
+def test_a_result_whose_code_is_corrected_replaces_itself(hospital, first, status, days_ago, left):
+    her, ehr = number(), hospital.integration
+    for result in (
+        observation("r", first, 500, "mg/dL", 2),
+        observation("r", "2345-7", 100, "mg/dL", days_ago, status),
+    ):
+        assess_chart(ehr, chart(f"f{her}", result, number=her))
+    record = record_of(ehr, her)
+    assert sorted(one["field"] for one in record["observations"]) == left
+    assert any(task["kind"] == "review" for task in record["tasks"]) == (len(left) == 2)
 
 
 def test_a_diagnosis_that_is_later_refuted_no_longer_counts(hospital):

@@ -1,5 +1,6 @@
 """One person's record in memory: her identifiers, and what has been sent about her."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -86,7 +87,7 @@ def current_versions(filed: Sequence[Filed]) -> list[Submission]:
     charts = [one for one in filed if not one.subject and _has_sources(one.submission)]
     if len(charts) < 2:
         return [one.submission for one in filed]
-    latest: dict[tuple[str, str, str], tuple[Filed, Fact]] = {}
+    resources: dict[tuple[str, str], dict[str, tuple[Filed, Fact]]] = defaultdict(dict)
     replaced: set[int] = set()
     stale: set[str] = set()
     for one in charts:
@@ -94,15 +95,13 @@ def current_versions(filed: Sequence[Filed]) -> list[Submission]:
             # A bare type, such as "Observation", is a resource that came with no id.
             if not fact.source or fact.source.isalpha():
                 continue
-            key = (one.sender_id, fact.source, fact[0])
-            holder, earlier = latest.setdefault(key, (one, fact))
-            if holder is one:
-                continue
-            if loser := _replaced(earlier, fact):
-                replaced.add(id(loser))
-                stale.add(holder.id if loser is earlier else one.id)
-            if loser is not fact:
-                latest[key] = (one, fact)
+            latest = resources[one.sender_id, fact.source]
+            for holder, earlier in latest.values():
+                if holder is not one and (loser := _replaced(earlier, fact)):
+                    replaced.add(id(loser))
+                    stale.add(holder.id if loser is earlier else one.id)
+            if id(fact) not in replaced:
+                latest[fact[0]] = (one, fact)
     return [
         with_facts(one.submission, (f for f in facts_of(one.submission) if id(f) not in replaced))
         if one.id in stale
@@ -118,8 +117,12 @@ def _has_sources(submission: Submission) -> bool:
 def _replaced(earlier: Fact, later: Fact) -> Fact | None:
     """Which of two versions of a resource gives way. A correction stands whenever it came."""
     if isinstance(earlier, Condition) or isinstance(later, Condition):
-        return earlier
+        return earlier if earlier[0] == later[0] else None
     ranks = _RANKS.get(earlier.status, 0), _RANKS.get(later.status, 0)
+    if earlier.field != later.field:
+        # Only a new status shows that its code was corrected, and this is not another component.
+        is_recoded = ranks[1] > max(ranks[0], _RANKS["final"]) and earlier.time == later.time
+        return earlier if is_recoded else None
     if ranks == (1, 1) and earlier.time != later.time:
         return None  # The id was used again for another result.
     return earlier if ranks[1] >= ranks[0] else later
