@@ -183,6 +183,47 @@ def test_a_repeat_under_one_order_leaves_a_critical_value_until_that_is_correcte
     assert lab.awaiting() == []
 
 
+def critical_in_review(lab):
+    return [one["answer"]["severity"] for one in lab.awaiting()] == ["critical"]
+
+
+@pytest.mark.parametrize("times", [("0805", "0830"), ("0830", "0805")])
+@pytest.mark.parametrize("amendment", [(95, "C"), (90, "C"), (35, "W"), ("", "D")])
+def test_a_critical_value_outlasts_another_final_one_of_its_specimen(lab, times, amendment):
+    def send(value, status, time):
+        at = f"20260302{time}"
+        lab.send(obx(RANDOM, value, status=status, time=at), sent=at)
+
+    for time in times:
+        send({"0805": 35, "0830": 95}[time], "F", time)
+    readings = len(lab.logged())
+    send(95, "F", "0840")
+    assert (critical_in_review(lab), len(lab.logged())) == (True, readings)
+    send(96, "F", "0850")
+    send(96, "W", "0855")
+    assert critical_in_review(lab)
+    send(*amendment, "0900")
+    assert lab.awaiting() == []
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [[(90, "0800", "F")], [(35, "0800", "C")], [(95, "0820", "F")]],
+        [[(35, "0800", "F"), (95, "0820", "F")], [(98, "0820", "C")]],
+        [[(35, "0800", "F"), (98, "0820", "C")]],
+        [[(35, "0800", "F"), (95, "0800", "F")], [(95, "0800", "F")]],
+    ],
+)
+def test_what_is_said_of_another_draw_leaves_a_critical_value(lab, messages):
+    for minute, draws in enumerate(messages):
+        segments = [pid(lab.patient)]
+        for value, time, status in draws:
+            segments += [obr(lab.order, f"20260302{time}"), obx(RANDOM, value, status=status)]
+        lab.post(message(*segments, sender=lab.name, sent=f"20260302100{minute}"))
+    assert critical_in_review(lab)
+
+
 def test_the_ack_of_a_correction_to_another_patient_calls_nothing_cancelled(lab):
     lab.send(obx(FASTING, 130))
     lab.patient = unique()

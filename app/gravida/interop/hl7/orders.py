@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from functools import lru_cache
 
+from gravida.clinical.candidate import may_be_critical
 from gravida.clinical.loinc import ANY_RESULT
 from gravida.clinical.observation import CORRECTIONS, STANDING, WITHDRAWN, Observation, Person
 from gravida.interop.hl7.results import MAX_RESULTS, Heading, OrderReport, Result
@@ -40,7 +41,7 @@ class Stamp:
 
 @dataclass
 class Slot:
-    """What stands for one code and sub-ID. It is several results if one message gave several."""
+    """What stands for one code, sub-ID and time: several results, if one message gave several."""
 
     stamp: Stamp
     """Of the last message that changed it."""
@@ -57,21 +58,30 @@ class Slot:
         mine, theirs = ([one.but(source="") for one in slot.results] for slot in (self, other))
         return mine == theirs
 
-    def shares_time(self, other: "Slot") -> bool:
-        times = {one.observed.time for one in self.results}
-        return any(one.observed.time in times for one in other.results)
+    @property
+    def values(self) -> set[object]:
+        return {one.observed.value for one in self.results}
 
-    def is_another_draw(self, other: "Slot") -> bool:
-        """Beside a final value, one of another time is a repeat test, not a new version."""
-        mine, theirs = self.results[-1].observed, other.results[-1].observed
-        return (
-            mine.field in ANY_RESULT
-            and mine.status in ("final", "preliminary")
-            and theirs.status == "final"
-            and mine.value != theirs.value
-            and None not in (mine.time, theirs.time)
-            and not self.shares_time(other)
-        )
+    @property
+    def times(self) -> set[datetime | None]:
+        return {one.observed.time for one in self.results}
+
+    def stands_beside(self, old: "Slot") -> bool:
+        """Whether it is a repeat test, and not a new version of the old one."""
+        is_late = _is_out_of_date(self, old)
+        if (
+            self.results[-1].observed.field not in ANY_RESULT
+            or self.status not in ("final", "preliminary")
+            or old.status not in (("final",) if is_late else STANDING)
+            or self.values == old.values
+        ):
+            return False
+        if self.times.isdisjoint(old.times) and None not in self.times | old.times:
+            return True
+        # Only a correction or a withdrawal takes back a critical value.
+        loser, winner = (self, old) if is_late else (old, self)
+        lost = (one.observed for one in loser.results if one.observed.value not in winner.values)
+        return self.status == "final" and any(map(may_be_critical, lost))
 
     def with_status(self, status: str, stamp: Stamp) -> "Slot":
         return Slot(stamp, self.origin, [one.but(status=status) for one in self.results])
@@ -129,9 +139,9 @@ class Order:
         self.slots = [one for one in self.slots if one.origin != id]
         self.messages = [*_without(self.messages, id), id][-MAX_MESSAGES:]
         self.partly_read = _without(self.partly_read, id) + [id] * report.partly_read
-        incoming: dict[tuple[str, str], Slot] = {}
+        incoming: dict[tuple[str, str, datetime | None], Slot] = {}
         for result in report.results:
-            key, status = (result.code, result.sub_id), result.observed.status
+            key, status = (result.code, result.sub_id, result.observed.time), result.observed.status
             if key not in incoming or (status in _AMENDING and incoming[key].status != status):
                 incoming[key] = Slot(stamp, id, [result])
             elif status in _PENDING:
@@ -166,11 +176,12 @@ class Order:
                 self.slots[place] = slot.with_status("cancelled", Stamp(slot.stamp.sent, by))
 
     def _put(self, new: Slot, corrected: bool) -> bool:
-        place = self._place_of(new)
+        places = self._places_of(new)
         may_add = not corrected and len(self.slots) < MAX_RESULTS
-        if place is None or (may_add and new.is_another_draw(self.slots[place])):
+        if not places or (may_add and any(new.stands_beside(self.slots[n]) for n in places)):
             self.slots.append(new)
             return True
+        *others, place = places
         old = self.slots[place]
         if new.results[-1].confirms:
             if old.status == "preliminary":
@@ -181,25 +192,30 @@ class Order:
             if new.repeats(old):
                 new.results = old.results
             self.slots[place] = new
+            if new.status in _AMENDING or (corrected and new.status == "final"):
+                self.slots = [one for n, one in enumerate(self.slots) if n not in others]
         return True
 
-    def _place_of(self, new: Slot) -> int | None:
+    def _places_of(self, new: Slot) -> list[int]:
+        """The earlier results that it may be a version of."""
         result = new.results[-1]
-        same_code: dict[str, int] = {}
+        by_sub_id: dict[str, dict[int, Slot]] = {}
         for place, slot in enumerate(self.slots):
             known = slot.results[0]
             # A code that is mapped between two messages still names the same result.
-            if known.code == result.code or known.sent_as == result.sent_as != "":
-                first = same_code.setdefault(known.sub_id, place)
-                # Of several draws, it is about the one of its time, or else the last.
-                if not self.slots[first].shares_time(new):
-                    same_code[known.sub_id] = place
+            is_same_code = known.code == result.code or known.sent_as == result.sent_as != ""
+            if is_same_code and slot.origin != new.origin:
+                by_sub_id.setdefault(known.sub_id, {})[place] = slot
+        found = by_sub_id.get(result.sub_id, {})
         # A correction still finds the only result of its code if just one of them has a sub-ID.
-        if len(same_code) == 1 and (new.status in _AMENDING or result.confirms):
-            [(sub_id, place)] = same_code.items()
-            if not (sub_id and result.sub_id):
-                return place
-        return same_code.get(result.sub_id)
+        if len(by_sub_id) == 1 and (new.status in _AMENDING or result.confirms):
+            [(sub_id, only)] = by_sub_id.items()
+            found = found if sub_id and result.sub_id else only
+        # Of several draws, it is about those of its time, or else the last.
+        places = [n for n, one in found.items() if one.times & new.times] or [*found][-1:]
+        # Any but a correction names one of those by repeating its value.
+        named = [n for n in places if found[n].values == new.values]
+        return named if named and new.status not in CORRECTIONS else places
 
     @property
     def stands(self) -> bool:
