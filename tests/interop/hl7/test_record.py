@@ -24,6 +24,7 @@ from tests.interop.hl7.lab import (
     rows,
     unique,
 )
+from tests.interop.records import SERVICE, call, observation, woman
 from tests.records.support import ago, record_of, send
 
 WEIGHT = "29463-7^Weight^LN"
@@ -386,6 +387,90 @@ def test_an_adt_registers_her_under_each_of_her_numbers(lab, event):
 def test_an_adt_tells_of_a_death(lab):
     adt(lab, "A08", pid(f"{lab.patient}^^^NORTH^MR") + "|" * 21 + "20260401|Y")
     assert record_of(lab.server.integration, lab.patient)["died"] == "2026-04-01"
+
+
+def cards(lab, caller=None, **more):
+    """At 26 weeks, when an OGTT is due."""
+    number = [{"system": "NORTH", "value": lab.patient}]
+    her = woman(lab.patient, birthDate="1994-06-12", identifier=number, **more)
+    body = call(her, observation("49051-6", 26, "wk", 5, lab.patient), user=unique())
+    return (caller or lab.server.integration).post(SERVICE, json=body).json()["cards"]
+
+
+def test_a_death_in_her_record_stops_cards_unless_her_chart_denies_it(lab):
+    assert cards(lab)
+    adt(lab, "A08", pid(f"{lab.patient}^^^NORTH^MR") + "|" * 22 + "Y")
+    assert cards(lab) == []
+    assert cards(lab, deceasedBoolean=False)
+    assert cards(lab, lab.server.client)
+
+
+@pytest.mark.parametrize(
+    "take_back",
+    [obx("G^Glucose^L", 90), obx("G^Glucose^L", "", status="X"), obx("G^Glucose^L", 9, "mmol/L")],
+)
+def test_an_unmapped_glucose_in_the_diabetes_range_is_told_until_it_is_replaced(lab, take_back):
+    report(lab, obx("G^Glucose^L", 250))
+    [answer] = [one["answer"] for one in lab.awaiting()]
+    assert "diabetes_range_not_used" in [one["code"] for one in answer["notices"]]
+    assert cards(lab)[0]["indicator"] == "warning"
+    report(lab, take_back)
+    assert (lab.awaiting(), cards(lab)[0]["indicator"]) == ([], "info")
+
+
+def dg1(code, day="", kind="F", action=""):
+    return f"DG1|1||{code}^^I10||{day}|{kind}{'|' * 15}{action}"
+
+
+def tell(lab, how, *diagnoses, caller=None):
+    if how == "adt":
+        return adt(lab, "A08", pid(f"{lab.patient}^^^NORTH^MR"), *diagnoses, caller=caller)
+    return report(lab, *diagnoses, obx(FASTING, 80), caller=caller)
+
+
+def inputs(lab):
+    id = send(lab.server.integration, lab.patient, bmi=25)["id"]
+    return lab.server.integration.get(f"/predictions/{id}").json()["inputs"]
+
+
+@pytest.mark.parametrize("deleted_by", ["adt", "order"])
+@pytest.mark.parametrize("given_by", ["adt", "order"])
+@pytest.mark.parametrize(
+    ("code", "field"), [("E11.9", "known_diabetes"), ("Z3A.26", "gestational_weeks")]
+)
+def test_a_deleted_diagnosis_leaves_her_record(lab, given_by, deleted_by, code, field):
+    for _ in range(2):
+        tell(lab, given_by, dg1(code, when(3)), dg1("E28.2"))
+    assert field in inputs(lab)
+    lab.order = unique()
+    tell(lab, deleted_by, dg1(code, kind="", action="D"), caller=lab.server.admin)
+    assert {field, "pcos"} & inputs(lab).keys() == {"pcos"}
+    tell(lab, given_by, dg1(code, when(3)))
+    assert field in inputs(lab)
+
+
+def test_a_deletion_leaves_what_it_does_not_name(lab):
+    other = Lab(lab.server)
+    other.patient = lab.patient
+    tell(lab, "adt", dg1("E11.9"), dg1("O24.410", when(900)), dg1("O24.410", when(3)))
+    tell(other, "adt", dg1("E11.9", action="D"))
+    tell(lab, "adt", dg1("E11.9", action="D"), caller=lab.server.client)
+    tell(lab, "adt", dg1("E11.9", kind="W", action="D"), dg1("O24.410", when(3), action="D"))
+    assert {"known_diabetes", "prior_gdm"} <= inputs(lab).keys()
+
+
+def test_a_deletion_that_comes_twice_leaves_an_earlier_pregnancys_diagnosis(lab):
+    tell(lab, "adt", dg1("O24.410", when(900)))
+    tell(lab, "order", dg1("O24.410", when(3)))
+    for _ in range(2):
+        tell(lab, "adt", dg1("O24.410", when(3), action="D"))
+    assert "prior_gdm" in inputs(lab)
+
+
+def test_an_undated_week_in_an_adt_shows_a_pregnancy_but_does_not_date_it(lab):
+    person = pid(f"{lab.patient}^^^NORTH^MR")
+    lab.post(message(person, dg1("Z3A.26"), sender=lab.name, kind="ADT^A08", sent=when(1)))
+    assert {"pregnant", "gestational_weeks"} & inputs(lab).keys() == {"pregnant"}
 
 
 @pytest.mark.parametrize("event", ["A40", "A47"])

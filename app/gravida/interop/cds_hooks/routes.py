@@ -13,6 +13,7 @@ from gravida.assessments.entries import Entry, Origin
 from gravida.assessments.service import AssessmentService
 from gravida.auth.principal import Principal, Role
 from gravida.auth.roles import Clinician, Needs, api_router, bearer_token
+from gravida.clinical.answer import Answer
 from gravida.interop.cds_hooks import prefetch, store, wire
 from gravida.interop.cds_hooks.cards import make_card, with_tasks
 from gravida.interop.fhir.routes import with_body
@@ -23,6 +24,7 @@ from gravida.platform.errors import Invalid, Malformed
 from gravida.platform.outbound import Outbound
 from gravida.platform.paging import PageQuery
 from gravida.platform.services import Db, Services, services_of
+from gravida.records import store as records
 
 ROOT = "/cds-services"
 SERVICE = {
@@ -141,11 +143,20 @@ async def cds_call(request: Request, caller: Ehr) -> Response:
             return
         due = due_for(connection, entry.answer, services.clock.today())
         card = with_tasks(make_card(entry.answer, entry.patient), entry.answer, due)
+        if card and not gathered.record.is_said_to_live and _has_died(connection, entry.answer):
+            return
         shown = card and store.show(connection, card, caller, call)
         cards[:] = [card.json | card_links(request, call.fhir_server)] if card and shown else []
 
     await assessments.answer_chart(case, origin, also_write=show)
     return json_reply({"cards": cards})
+
+
+def _has_died(connection: sa.Connection, answer: Answer) -> bool:
+    """By her record, which an answer names only to a caller who may read all of it."""
+    if not (id := answer["record_id"]):
+        return False
+    return any(one.submission.person.died for one in records.get(connection, id).accepted)
 
 
 @router.post(f"{PATH}/feedback", openapi_extra=_takes({"feedback": [_ITEM]}))

@@ -129,6 +129,10 @@ class Chart:
         return bool(_died(self.patient))
 
     @property
+    def is_said_to_live(self) -> bool:
+        return self.patient.get("deceasedBoolean") is False
+
+    @property
     def lacks_a_page(self) -> bool:
         return not self._pages["next"] <= self._pages["self"]
 

@@ -4,10 +4,9 @@ from datetime import date
 
 from gravida.clinical.diagnosis_codes import Diagnosis, OwnCodes, meanings, read_diagnosis
 from gravida.clinical.observation import Condition, Observation
+from gravida.interop.facts import Facts, voided
 from gravida.interop.fhir import elements as e
 from gravida.interop.fhir.elements import Json
-
-Facts = list[Condition | Observation]
 
 CORTICOSTEROIDS = ("H02AB01", "H02AB02")
 """In ATC, systemic betamethasone and dexamethasone: the short course before a preterm birth."""
@@ -56,17 +55,7 @@ def read_condition(condition: Json, source: str, own: OwnCodes) -> Facts:
         of_visit=["encounter-diagnosis"] in categories,
     )
     facts = read_diagnosis(diagnosis, own)
-    return facts if verification.isdisjoint(("refuted", "entered-in-error")) else _voided(facts)
-
-
-def _voided(facts: Facts) -> Facts:
-    """They are passed on only to replace what her record holds of their resource."""
-    return [
-        fact._replace(refuted=True)
-        if isinstance(fact, Condition)
-        else fact._replace(status="entered-in-error")
-        for fact in facts
-    ]
+    return facts if verification.isdisjoint(("refuted", "entered-in-error")) else voided(facts)
 
 
 def read_procedure(procedure: Json, source: str, own: OwnCodes) -> Facts:
@@ -79,7 +68,7 @@ def read_procedure(procedure: Json, source: str, own: OwnCodes) -> Facts:
     )
     facts = read_diagnosis(Diagnosis(codings, source, day), own)
     is_done = procedure.get("status") in ("completed", "unknown", None)
-    return facts if is_done and not procedure.get("notDone") else _voided(facts)
+    return facts if is_done and not procedure.get("notDone") else voided(facts)
 
 
 def read_administration(given: Json, source: str, own: OwnCodes) -> Facts:
@@ -93,7 +82,7 @@ def read_administration(given: Json, source: str, own: OwnCodes) -> Facts:
         return []
     facts: Facts = [Observation("corticosteroids", True, time=time, code=code, source=source)]
     if given.get("status") == "entered-in-error":
-        return _voided(facts)
+        return voided(facts)
     return facts if given.get("status") in ("completed", "in-progress") else []
 
 
@@ -105,7 +94,7 @@ def read_family_history(history: Json, source: str, own: OwnCodes) -> Facts:
         found = meanings(e.codings(condition, "code"), own)
         if code := found.get("known_diabetes") or found.get("family_history"):
             facts: Facts = [Condition("family_history", code=code, source=source)]
-            return _voided(facts) if history.get("status") == "entered-in-error" else facts
+            return voided(facts) if history.get("status") == "entered-in-error" else facts
     return []
 
 

@@ -13,9 +13,11 @@ import sqlalchemy as sa
 from gravida.auth.audit import Actor
 from gravida.clinical.observation import Observation
 from gravida.clinical.submission import Submission
+from gravida.interop.facts import voided
+from gravida.interop.hl7.deletions import deleted_in
 from gravida.interop.hl7.identity import patient_id_of
 from gravida.interop.hl7.order_cases import arrival_of
-from gravida.interop.hl7.order_reader import OrderReader
+from gravida.interop.hl7.order_reader import OrderReader, reads_whole_record
 from gravida.interop.hl7.orders import (
     OF_ONE_ORDER,
     SOURCE,
@@ -31,7 +33,7 @@ from gravida.interop.hl7.workload import MANY_ORDERS, NearestValues
 from gravida.platform.services import Services
 from gravida.records.filing import Arrival, Filing, RecordBatch
 from gravida.records.keeper import RecordKeeper
-from gravida.records.record import Record
+from gravida.records.record import Record, with_facts
 
 
 class Sent(NamedTuple):
@@ -121,6 +123,7 @@ class OrderProcessor:
         """What a message says of her, apart from any order."""
         person, ethnicity = subject.person, read_ethnicity(subject.pid)
         observed = [Observation("ethnicity", ethnicity)] if ethnicity else []
+        observed += subject.observed
         at = self._clock.local(sent.oru.sent or sent.received_at)
         own_id = patient_id_of(person, sent.sender_id, self.reader.profiles[sent.sender_id])
         return Arrival(Submission(person, observed, at, SOURCE), own_id, sent.caller.id)
@@ -143,6 +146,8 @@ class OrderProcessor:
         """Returns whether no result was out of date, and the record that she was filed in."""
         stamp = Stamp(sent.oru.sent.timestamp() if sent.oru.sent else None, sent.id)
         current, taken = True, []
+        if subject.deletions and not sent.oru.is_test:
+            self._delete_diagnoses(subject, sent)
         for report in subject.reports.values():
             if moved := self._corrected_already(report, stamp, sent):
                 current &= self._take_late(moved, report, stamp, sent)
@@ -174,6 +179,21 @@ class OrderProcessor:
         for order, _ in taken:
             order.record_id = order.record_id or record_id
         return current, record_id
+
+    def _delete_diagnoses(self, subject: Subject, sent: Sent) -> None:
+        record, about = self._record_of(subject, sent), self._about(subject, sent)
+        found = list(deleted_in(record, subject.deletions, sent.sender_id)) if record else []
+        self.load_orders(filed.subject for filed, _ in found if filed.subject)
+        for filed, facts in found:
+            if filed.sender_id != sent.caller.id and not reads_whole_record(sent.caller):
+                continue
+            if not filed.subject:
+                # A fact is replaced only under the key that sent it.
+                void = with_facts(about.submission, voided(facts))
+                self.batch.add(about._replace(submission=void, sender_id=filed.sender_id))
+            elif order := self.orders.get(filed.subject):
+                order.forget(facts)
+                self.change(order, sent.caller, revised=False)
 
     def _new_order(self, subject: Subject, report: OrderReport, stamp: Stamp, sent: Sent) -> Order:
         return Order(

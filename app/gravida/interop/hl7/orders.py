@@ -7,6 +7,7 @@ from functools import lru_cache
 from gravida.clinical.candidate import may_be_critical
 from gravida.clinical.loinc import ANY_RESULT
 from gravida.clinical.observation import CORRECTIONS, STANDING, WITHDRAWN, Observation, Person
+from gravida.interop.facts import Facts
 from gravida.interop.hl7.results import MAX_RESULTS, Heading, OrderReport, Result
 from gravida.interop.hl7.wire import Segment
 
@@ -140,7 +141,8 @@ class Order:
         self.messages = [*_without(self.messages, id), id][-MAX_MESSAGES:]
         self.partly_read = _without(self.partly_read, id) + [id] * report.partly_read
         incoming: dict[tuple[str, str, datetime | None], Slot] = {}
-        for result in report.results:
+        known = {one.results[0].sent_as for one in self.slots} if report.mentions else ()
+        for result in (*report.results, *(one for one in report.mentions if one.sent_as in known)):
             key, status = (result.code, result.sub_id, result.observed.time), result.observed.status
             if key not in incoming or (status in _AMENDING and incoming[key].status != status):
                 incoming[key] = Slot(stamp, id, [result])
@@ -154,6 +156,12 @@ class Order:
         if self.moved or self.cancelled:
             self._apply_cancellations()
         return all(current)
+
+    def forget(self, facts: Facts) -> None:
+        """Diagnoses that came with it, and have been deleted."""
+        kept = tuple(one for one in self.person.conditions if one not in facts)
+        self.person = self.person._replace(conditions=kept)
+        self.slots = [one for one in self.slots if one.results[0].observed not in facts]
 
     def give_to(self, other: "Order", stamp: Stamp, same_person: bool) -> None:
         """Its patient or her number has changed. What described another patient stays behind."""

@@ -57,13 +57,19 @@ def read_dg1(dg1: Segment, source: str, ordered: date | None) -> diagnosis_codes
             system = dg1.text(3, first + 2) or dg1.text(2)
             codings.append((_SYSTEMS.get(system.upper().replace("-", ""), system), code))
     made = read_time(dg1.text(5))
+    # A deletion need not repeat the type of what it deletes.
+    kind = dg1.text(6).upper() or ("F" if is_deleted(dg1) else "")
     return diagnosis_codes.Diagnosis(
-        [] if dg1.text(21) == "D" else codings,
+        codings,
         source,
         recorded=made.date() if made else ordered,
-        suspected=dg1.text(6).upper() != "F",
+        suspected=kind != "F",
         of_visit=made is not None,
     )
+
+
+def is_deleted(dg1: Segment) -> bool:
+    return dg1.text(21).upper() == "D"
 
 
 def identifiers_in(field: str) -> tuple[Identifier, ...]:

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 from gravida.clinical import loinc, unread
 from gravida.clinical.candidate import may_be_critical
 from gravida.clinical.diagnosis_codes import read_diagnosis, without_repeated_ends
-from gravida.clinical.fields import GLUCOSE, RESULTS
+from gravida.clinical.fields import FIELDS, GLUCOSE, RESULTS
+from gravida.clinical.guidelines import DIABETES
 from gravida.clinical.observation import Condition, Observation, Person
+from gravida.interop.facts import Facts
 from gravida.interop.hl7.codes import Codebook, Meaning, Unread, as_name, described, read_value
 from gravida.interop.hl7.groups import OrderGroup, PatientGroup, read_groups
-from gravida.interop.hl7.person import read_dg1, read_ethnicity, read_person
+from gravida.interop.hl7.person import is_deleted, read_dg1, read_ethnicity, read_person
 from gravida.interop.hl7.wire import (
     MAX_FIELD,
     Message,
@@ -80,12 +82,21 @@ class OrderReport:
     """Names the order whoever its patient is. It has the day, as laboratories reuse numbers."""
     heading: Heading
     results: list[Result] = field(default_factory=list)
+    mentions: list[Result] = field(default_factory=list)
+    """Unmapped results that count only as new versions of ones that the order has."""
     cancelled: list[str] = field(default_factory=list)
     """The panels, by OBR-4, that the laboratory has cancelled."""
     partly_read: bool = False
     corrected: bool = False
     """OBR-25 says that the report corrects an earlier one."""
     collected: datetime | None = None
+
+
+class Deletion(NamedTuple):
+    """What a DG1 said before it was deleted."""
+
+    fact: Condition | Observation
+    is_dated: bool
 
 
 @dataclass(slots=True)
@@ -97,6 +108,9 @@ class Subject:
     identity: str
     """Who she is, in a form that no setting changes."""
     reports: dict[str, OrderReport] = field(default_factory=dict)
+    observed: list[Observation] = field(default_factory=list)
+    """What her diagnoses give, where no order has results to go with it."""
+    deletions: list[Deletion] = field(default_factory=list)
     order_count: int = 0
     result_count: int = 0
 
@@ -120,6 +134,10 @@ class _Group:
 
 def digest(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
+
+
+def is_diagnosis_from(source: str | None, sender_id: str) -> bool:
+    return source is not None and source.startswith("DG1") and source.endswith(sender_id)
 
 
 class Oru:
@@ -200,6 +218,8 @@ class Oru:
                     group.has_unmapped = True
         if group.report:
             group.report.results += group.mentions[: max(MAX_RESULTS - subject.result_count, 0)]
+        else:
+            self._report(group).mentions += group.mentions
         # Even with nothing to read, it may hold back or correct an order that is already known.
         report = group.report or self._report(group)
         report.partly_read |= group.has_unmapped and self._profile.hold_unmapped
@@ -209,11 +229,21 @@ class Oru:
     def _read_context(self, subject: Subject, patient: PatientGroup, groups: list[_Group]) -> None:
         """Her diagnoses and her ethnicity."""
         time = next((group.time for group in groups if group.time), self.sent)
-        facts: list[Condition | Observation] = []
+        day = time.date() if time else None
+        has_results = any(report.results for report in subject.reports.values())
+        facts: Facts = []
         for place, dg1 in enumerate(patient.diagnoses[:MAX_DIAGNOSES], 1):
-            source = f"DG1 {place} of message {self._control_id}"
-            diagnosis = read_dg1(dg1, source, time.date() if time else None)
-            facts += read_diagnosis(diagnosis, self._codebook.own_codes)
+            source = f"DG1 {place} of message {self._control_id} from {self._sender_id}"
+            diagnosis = read_dg1(dg1, source, day)
+            for fact in read_diagnosis(diagnosis, self._codebook.own_codes):
+                if is_deleted(dg1):
+                    subject.deletions.append(Deletion(fact, diagnosis.of_visit))
+                elif has_results or isinstance(fact, Condition):
+                    facts.append(fact)
+                elif diagnosis.of_visit:
+                    subject.observed.append(fact)
+                else:  # A visit may be coded weeks later, so an undated week dates nothing.
+                    facts.append(Condition("pregnancy", True, day, None, fact.code, source, True))
         if ethnicity := read_ethnicity(patient.pid):
             source = f"PID of message {self._control_id}"
             facts.append(Observation("ethnicity", ethnicity, time=time, source=source))
@@ -284,7 +314,7 @@ class Oru:
             group, obx, place, Meaning(lacking.code, kind, lacking.unit, None, code)
         )
         result = result.but(problem=unread.why_unread(code), name=lacking.text or lacking.code)
-        if amends or may_be_critical(result.observed):
+        if amends or may_be_critical(result.observed) or _reaches_diabetes(result.observed):
             self._add(group, result)
         else:
             group.mentions.append(result)
@@ -335,6 +365,12 @@ def _is_critical(obx: Segment, name: str) -> bool:
         return False
     flags = [part(flag, n) for flag in obx[8].split("~", 5) for n in (1, 2)]
     return unread.is_critical(flags, obx.text(5), name)
+
+
+def _reaches_diabetes(seen: Observation) -> bool:
+    name = loinc.measured_as(seen.field)
+    unit = FIELDS[name].find_unit(seen.unit or "") if name in DIABETES else None
+    return bool(unit and isinstance(seen.value, float) and seen.value >= DIABETES[name].limit(unit))
 
 
 def _read_as(report: OrderReport, panel: str, coded: str, meant: str) -> None:

@@ -1,0 +1,15 @@
+"""What a diagnosis, a procedure or a medicine says of her, and how that is taken back."""
+
+from gravida.clinical.observation import Condition, Observation
+
+Facts = list[Condition | Observation]
+
+
+def voided(facts: Facts) -> Facts:
+    """Copies that count for nothing, but replace what her record holds from their sources."""
+    return [
+        fact._replace(refuted=True)
+        if isinstance(fact, Condition)
+        else fact._replace(status="entered-in-error")
+        for fact in facts
+    ]
