@@ -458,6 +458,22 @@ def test_what_is_sent_again_as_entered_in_error_leaves_her_record(server, resour
     assert read_in_turn(server, *sent, sent[1] | status) == without
 
 
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        (condition("E11.9"), condition("O24.410")),
+        (condition("E11.9"), condition("Z83.3")),
+        (condition("E11.9"), condition("E11.9", verificationStatus=coded("x", "provisional"))),
+        (condition("O24.410"), condition("O24.410", verificationStatus=coded("x", "unconfirmed"))),
+        (condition("E11.9"), condition("R73.03", verificationStatus=coded("x", "refuted"))),
+        (STEROID, STEROID | {"status": "not-done"}),
+    ],
+)
+def test_a_later_version_takes_back_what_it_no_longer_says(server, first, then):
+    dating, first, then = weeks(26, days=5), first | {"id": "one"}, then | {"id": "one"}
+    assert read_in_turn(server, dating, first, then) == read_in_turn(server, dating, then)
+
+
 def test_the_id_of_a_contained_result_names_nothing_in_another_report(server):
     first = report("a", observation("4548-4", 5.4, "%", id="1"))
     second = report("b", observation("4548-4", 5, "%", 9, id="1", status="corrected"))

@@ -3,7 +3,7 @@
 from datetime import date
 
 from gravida.clinical.diagnosis_codes import Diagnosis, OwnCodes, meanings, read_diagnosis
-from gravida.clinical.observation import Condition, Observation
+from gravida.clinical.observation import Condition, ConditionKind, Observation
 from gravida.interop.facts import Facts, voided
 from gravida.interop.fhir import elements as e
 from gravida.interop.fhir.elements import Json
@@ -18,6 +18,7 @@ CLOSE_RELATIVES = (
 )
 """Parents, siblings and children, and a family member who is not further described."""
 
+_ABOUT_DIABETES = ("known_diabetes", "gdm", "prior_gdm", "family_history")
 _ROLES = "http://terminology.hl7.org/CodeSystem/v3-RoleCode"
 _ATC = "http://www.whocc.no/atc"
 _POSITIVE = "10828004"
@@ -38,7 +39,9 @@ def _date(condition: Json, name: str, *ends: str) -> date | None:
 def read_condition(condition: Json, source: str, own: OwnCodes) -> Facts:
     codings = e.codings(condition, "code")
     verification = set(_statuses(condition, "verificationStatus"))
-    if not meanings(codings, own):
+    is_void = not verification.isdisjoint(("refuted", "entered-in-error"))
+    found = meanings(codings, own)
+    if not (found or is_void):
         return []
     over = {"inactive", "remission", "resolved"}.intersection(
         _statuses(condition, "clinicalStatus")
@@ -55,7 +58,15 @@ def read_condition(condition: Json, source: str, own: OwnCodes) -> Facts:
         of_visit=["encounter-diagnosis"] in categories,
     )
     facts = read_diagnosis(diagnosis, own)
-    return facts if verification.isdisjoint(("refuted", "entered-in-error")) else voided(facts)
+    # An earlier version may have had another code, or been sure. A diagnosis ends all testing.
+    former: list[ConditionKind] = []
+    if is_void or (diagnosis.suspected and "gdm" in found):
+        former = ["known_diabetes", "gdm"]
+    elif not found.keys().isdisjoint(_ABOUT_DIABETES):
+        former = ["known_diabetes"]
+    said = {fact.kind for fact in facts if isinstance(fact, Condition)}
+    facts += [Condition(kind, source=source, refuted=True) for kind in former if kind not in said]
+    return voided(facts) if is_void else facts
 
 
 def read_procedure(procedure: Json, source: str, own: OwnCodes) -> Facts:
@@ -81,7 +92,7 @@ def read_administration(given: Json, source: str, own: OwnCodes) -> Facts:
     if not (code and time):
         return []
     facts: Facts = [Observation("corticosteroids", True, time=time, code=code, source=source)]
-    if given.get("status") == "entered-in-error":
+    if given.get("status") in ("entered-in-error", "not-done"):
         return voided(facts)
     return facts if given.get("status") in ("completed", "in-progress") else []
 
