@@ -4,9 +4,11 @@ from datetime import datetime
 from typing import Any
 
 from gravida.assessments.log import Logged
+from gravida.clinical.body_size import BODY_SIZE
 from gravida.clinical.dates import PRESUMED_OVER_WEEK
 from gravida.clinical.fields import RESULTS
 from gravida.clinical.pregnancy import PREGNANCY_FIELDS
+from gravida.clinical.selection_log import IN_RECORD
 from gravida.clinical.stored import stored_patient
 from gravida.console import patient_form
 from gravida.platform.clock import Clock
@@ -17,19 +19,23 @@ _OF_THEIR_DAY = (
     "observed_at",
 )
 _OF_ONE_PREGNANCY = (*PREGNANCY_FIELDS, "multiple_pregnancy", "glycosuria")
-_FOLLOWS_FROM = {
-    "birth_date": ("age",),
-    **dict.fromkeys(
-        set(PREGNANCY_FIELDS) - {"pregnant"}, ("pregnant", "gestational_weeks", "weeks_postpartum")
-    ),
-}
+_RESTATED = (*PREGNANCY_FIELDS, *BODY_SIZE)
+"""The log has these as her record read them: a gestation is that on the day of her last test."""
 
 
 def _own_inputs(answer: Logged) -> dict[str, Any]:
     """Sent again, what was borrowed would look new, and might go into another woman's record."""
     borrowed = {one["field"] for one in answer["from_record"]}
-    borrowed.update(*[_FOLLOWS_FROM.get(name, ()) for name in borrowed])
-    return {name: value for name, value in answer["inputs"].items() if name not in borrowed}
+    if "birth_date" in borrowed:
+        borrowed.add("age")
+    own = {name: value for name, value in answer["inputs"].items() if name not in borrowed}
+    if not (provenance := answer["provenance"]):
+        return own
+    return {name: value for name, value in own.items() if name not in _RESTATED} | {
+        one["field"]: one if one["field"] == "weight" else one["value"]
+        for one in (*provenance["used"], *provenance["dropped"])
+        if one["field"] in _RESTATED and one.get("source") != IN_RECORD
+    }
 
 
 def boxes(answer: Logged, clock: Clock, has_record: bool) -> dict[str, str]:
