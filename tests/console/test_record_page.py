@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from gravida.console import again
+from gravida.console.given import day
 from gravida.platform.clock import Clock
 from tests.console.helpers import MARKUP, UNITS, Person, oru, words
 from tests.records.support import (
@@ -66,6 +67,16 @@ def test_a_result_that_was_not_read_is_still_shown(server, midwife):
     answer = assess_chart(server.integration, chart(number(), early))
     text = words(midwife.get(f"/console/records/{answer['record_id']}"))
     assert re.search(r"450 mg/dL on \S+ was not read: it is preliminary. Critical", text)
+
+
+def test_a_result_is_still_shown_after_another_that_day(server, midwife):
+    id = number()
+    for time, value in (("08:00", 40), ("08:40", 100)):
+        when = f"{ago(1)}T{time}"
+        answer = send(server.integration, id, observed_at=when, random_glucose=value)
+    text = words(midwife.get(f"/console/records/{answer['record_id']}"))
+    assert re.search(r"40 mg/dL on \S+ was followed by another that day. Critical", text)
+    assert text.count("followed by") == 1
 
 
 def test_a_long_record_is_drawn_in_part_and_paged_whole(server, midwife):
@@ -149,6 +160,28 @@ def test_what_followed_from_her_record_is_not_entered_again(server, midwife):
     assert filled(midwife.get(f"{url}/again")) == {"patient_id": id, "hba1c": "5.2"}
 
 
+@pytest.mark.parametrize("dating", [{"gestational_weeks": "28+2"}, {"due_date": ago(-82)}])
+def test_assess_again_holds_what_was_typed_and_not_what_the_record_made_of_it(
+    server, midwife, dating
+):
+    id, typed = number(), dating | {"weight": "74"}
+    send(server.integration, id, 120, pregnant=True, height=160, weight=66)
+    send(server.integration, id, 21, fasting_glucose=80, glucose_1h=130, glucose_2h=110)
+    page = midwife.assess(patient_id=id, **typed)
+    inputs = logged(server, page)["inputs"]
+    assert (inputs["weight"], round(inputs["gestational_weeks"])) == (66, 25)
+    assert filled(midwife.get(f"{page.url.path}/again")) == typed
+
+
+def test_an_earlier_result_does_not_move_her_gestation_or_her_plan(server, midwife):
+    id = number()
+    send(server.integration, id, 70, **RAISED)
+    send(server.integration, id, 42, fasting_glucose=85)
+    text = words(midwife.assess(patient_id=id, due_date=ago(-28)))
+    assert f"Gestation on {day(ago(42))}30 weeks" in text
+    assert f"About {day(ago(-56))} to {day(ago(-112))}" in text
+
+
 def test_a_what_if_leaves_the_record_alone(server, midwife):
     id = number()
     url = f"/console/records/{send(server.integration, id, gestational_weeks=26)['record_id']}"
@@ -198,6 +231,7 @@ def test_assess_again_never_passes_old_values_for_todays(days, has_record, is_wi
         "created_at": then.isoformat(),
         "inputs": {"gestational_weeks": 10, "age": 30, "fasting_glucose": 80, "bmi": 31},
         "from_record": [{"field": "bmi"}],
+        "provenance": None,
         "diagnosis": {"guideline": "ada"},
         "withdrawal": {"reason": "A slip"} if is_withdrawn else None,
     }

@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any
 
+from gravida.assessments.log import Logged
 from gravida.clinical.answer import Borrowed
 from gravida.clinical.fields import COLUMN_FIELDS, DATE_FIELDS, label, phrase
+from gravida.clinical.ogtt import DRAWS
 from gravida.records.identity import PatientId
 
 SOURCES = {
@@ -57,11 +59,22 @@ def _weeks(weeks: float) -> str:
     return f"{whole}+{days}" if days and is_whole_days else f"{weeks:.4g}"
 
 
-def values(inputs: Mapping[str, Any]) -> list[tuple[str, str]]:
+def gestation_day(answer: Logged, as_of: date | None) -> date | None:
+    """A logged gestation is that on the day of her test. This is that day, if it is earlier."""
+    used = answer["provenance"]["used"] if answer["provenance"] else ()
+    drawn = [one.get("time") for one in used if one["field"] in (*DRAWS, "challenge_glucose")]
+    if not (as_of and drawn and all(drawn)) or answer["inputs"].get("gestational_weeks") is None:
+        return None
+    tested = date.fromisoformat(max(drawn)[:10])
+    return tested if tested < as_of else None
+
+
+def values(inputs: Mapping[str, Any], gestation_on: date | None) -> list[tuple[str, str]]:
     """Each input's label and value, but for the patient's id and what is only yes or no."""
+    dated = {"gestational_weeks": f" on {day(gestation_on)}"} if gestation_on else {}
     own = [(name, given(value, "")) for name, value in _known(inputs.get("extra") or {})]
     return [
-        (label(name), given(value, name))
+        (label(name) + dated.get(name, ""), given(value, name))
         for name, value in _known(inputs)
         if name not in ("patient_id", "extra") and not isinstance(value, bool)
     ] + own

@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterator
 from datetime import date
 from itertools import groupby, islice
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
@@ -16,6 +17,7 @@ from gravida.clinical.fields import RESULTS
 from gravida.clinical.loinc import NEVER_USED
 from gravida.clinical.observation import WITHDRAWN
 from gravida.clinical.pregnancy import Pregnancy
+from gravida.clinical.selection_log import SelectionLog
 from gravida.clinical.timeline import Timeline
 from gravida.console import given
 from gravida.console.record_facts import gestation, ordinal_day
@@ -24,15 +26,19 @@ from gravida.platform.clock import Clock
 
 PAGE = 25
 
+_moment = attrgetter("moment")
+
 
 class Event(NamedTuple):
     day: date
-    kind: Literal["answer", "pregnancy", "test", "unread"]
+    kind: Literal["answer", "pregnancy", "test", "followed", "unread"]
     source: str
     about: Any
     """By its kind: a logged answer, a sentence, a `ReadTest` or a `Candidate`."""
     repeats: int = 0
     """How many earlier answers of that day, from the same source, said the same."""
+    is_critical: bool = False
+    """Of a `Candidate`."""
 
 
 class Events(NamedTuple):
@@ -108,8 +114,28 @@ def _end(timeline: Timeline, pregnancy: Pregnancy) -> Event:
 
 def _tests(timeline: Timeline, reader: ResultReader) -> Iterator[Event]:
     for day in reversed(timeline.days_with(*RESULTS)):
-        for test in reader.tests_on(day):
+        tests = reader.tests_on(day)
+        for test in tests:
             yield Event(date.fromordinal(day), "test", test.source, test)
+        for row in _followed(timeline, [one.row for test in tests for one in test.results]):
+            yield _lone_value(timeline, "followed", row)
+
+
+def _followed(timeline: Timeline, shown: list[Candidate]) -> Iterator[Candidate]:
+    """A day's tests hold only its last result of a kind, and a low one is soon checked again."""
+    log = SelectionLog(timeline.today, False)
+    for last in {row.seen.field: row for row in sorted(shown, key=_moment)}.values():
+        kind = last.seen.field
+        told = [row for row in shown if row.seen.field == kind]
+        earlier = (
+            row
+            for row in timeline.rows.get(kind, ())
+            if row.day == last.day and row.moment < last.moment and row.is_sound
+        )
+        for moment, tied in groupby(earlier, _moment):
+            row = log.latest(list(tied))
+            if row and not any(one.moment == moment or one.amount == row.amount for one in told):
+                yield row
 
 
 def _unread(timeline: Timeline) -> Iterator[Event]:
@@ -117,7 +143,13 @@ def _unread(timeline: Timeline) -> Iterator[Event]:
     for field in (*RESULTS, *NEVER_USED):
         for row in timeline.rows.get(field, ()):
             if row.seen.status not in WITHDRAWN and not row.is_sound:
-                yield Event(ordinal_day(row.day), "unread", _source(row), row)
+                yield _lone_value(timeline, "unread", row)
+
+
+def _lone_value(timeline: Timeline, kind: Literal["followed", "unread"], row: Candidate) -> Event:
+    pregnant = timeline.pregnancies.is_pregnant(row.day)
+    is_critical = row.is_critical(timeline.is_fertile(row.day) if pregnant is None else pregnant)
+    return Event(ordinal_day(row.day), kind, _source(row), row, is_critical=is_critical)
 
 
 def _source(row: Candidate | None) -> str:

@@ -1,6 +1,6 @@
 """One logged answer: reading it, recording its outcome, and withdrawing it."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from fastapi import APIRouter, Response
@@ -9,6 +9,7 @@ from gravida.assessments import log
 from gravida.assessments.outcomes import Outcomes
 from gravida.assessments.service import AssessmentService
 from gravida.assessments.withdrawal import Withdrawals
+from gravida.clinical.dates import TERM
 from gravida.clinical.severity import notice_severity, severity_rank
 from gravida.clinical.stored import stored_patient
 from gravida.console import given, pages, plan_ahead
@@ -31,9 +32,12 @@ def _answer_page(page: PageRequest, id: str, error: Invalid | None = None) -> Re
     at = clock.local(datetime.fromisoformat(logged["created_at"]))
     guideline = page.services.get(AssessmentService).guideline(logged["diagnosis"]["guideline"])
     patient = stored_patient(logged["inputs"], at)
+    if tested := given.gestation_day(logged, patient.as_of):
+        began = tested - timedelta(round(7 * patient.values["gestational_weeks"]))
+        patient.values.setdefault("due_date", began + TERM)
     plan = plan_ahead.rows(logged, patient, guideline) if logged["live"] else []
     inputs = given.with_derived(logged["inputs"], patient.values)
-    values, answered = given.values(inputs), given.answered(inputs)
+    values, answered = given.values(inputs, tested), given.answered(inputs)
     return page.render(
         "withdrawn" if logged["withdrawal"] else "answer",
         error,
