@@ -175,12 +175,33 @@ def test_the_screen_as_clinics_name_it(header):
 
 
 @pytest.mark.parametrize(
-    "header", ["2hr PP", "2h post-prandial", "G120", "CBG", "DIPSI", "1h post lunch"]
+    "header",
+    [
+        *("2hr PP", "2h post-prandial", "G120", "CBG", "DIPSI", "1h post lunch"),
+        *("Repeat 2h", "Ward RBS", "After breakfast", "90 min"),
+    ],
 )
 def test_a_glucose_of_no_known_test_is_neither_passed_over_in_silence_nor_an_input(header):
     [row] = table(f"Age,{header}\n30,150\n").rows()
     assert [notice["code"] for notice in row.notices] == ["column_not_read"]
     assert list(cohort(f"Age,{header},GDM\n30,250,1\n31,99,0\n").columns) == ["age"]
+
+
+@pytest.mark.parametrize("header", ["Repeat FBS", "Postnatal FBG (mmol/L)", "fasting_rpt"])
+def test_a_grave_result_of_another_occasion_is_told(header):
+    [row] = table(f"Age,FBS (mmol/L),{header}\n30,4.5,7.8\n").rows()
+    assert "diabetes_range_not_used" in [notice["code"] for notice in row.notices]
+
+
+@pytest.mark.parametrize("header", ["Metformin before dinner", "30 min walks", "Repeat weight"])
+def test_a_column_that_is_no_glucose_raises_no_alarm(header):
+    [row] = table(f"Age,{header}\n30,500\n").rows()
+    assert not row.notices
+
+
+def test_a_whole_test_in_one_cell_is_not_passed_over_in_silence():
+    [row] = results("Age,OGTT result\n30,F 5.6 2h 12.0\n")
+    assert "F 5.6 2h 12.0" in row["error"]
 
 
 @pytest.mark.parametrize(("header", "cell"), [("Trimester", 2), ("Gestation", 38)])
@@ -208,6 +229,11 @@ def test_a_header_that_is_repeated_in_other_words_stops_nothing():
     content = "Age,FPG (mmol/L),2h (mmol/L)\n30,4.6,6\nAGE,Fasting,2h glucose\n31,5.9,7\n"
     rows = results(content)
     assert [row["critical"] for row in rows] == ["false"] * 3 and not rows[2]["error"]
+
+
+def test_a_woman_whose_cells_name_other_tests_is_no_header():
+    rows = results("Age,FPG (mmol/L),2h (mmol/L)\n30,4.6,6\n31,RBS,HbA1c\n")
+    assert [bool(row["error"]) for row in rows] == [False, True]
 
 
 def test_a_row_for_each_test_is_not_answered_as_if_she_had_no_results():

@@ -18,6 +18,8 @@ from gravida.tabular.unused import is_result
 
 TERM_WEEKS = 37
 _OF_A_MOTHER = ("pregnant", "pregnancies", "parity", "gestational_weeks")
+_A_NUMBER = re.compile(r"[ <>=]*((f|fasting|fbs|fbg|fpg)\W{0,3})?\d", re.IGNORECASE)
+"""How a cell with a result begins. One may hold a whole test: `F 5.6, 2h 9.1`."""
 
 
 def settle_columns(plan: Plan) -> None:
@@ -48,7 +50,8 @@ def _untimed_glucose(plan: Plan) -> None:
 def _miss_result(plan: Plan, column: Column, why: str) -> None:
     """Leave a column of results unread, but so that a grave one is still told in its row."""
     name = "hba1c" if "a1c" in headers.squash(column.header) else "glucose"
-    field = column.heading.field if column.heading else field_named(name)
+    heading = column.heading or headers.on_any_occasion(column.written)
+    field = heading.field if heading else field_named(name)
     unit = column.reader.unit if column.reader else headers.unit_in(column.header, field)
     are_codes = all(re.fullmatch(r"\s*\d(\.0)?\s*", text) for text in column.sample)
     if is_result(field.name) and headers.names_a_level(column.header) and (unit or not are_codes):
@@ -81,8 +84,8 @@ def _sort_the_rest(plan: Plan) -> None:
 
 
 def _holds_results(column: Column) -> bool:
-    if column.heading:
-        return is_result(column.heading.field.name) and _holds_numbers(column)
+    if heading := column.heading or headers.on_any_occasion(column.written):
+        return is_result(heading.field.name) and _holds_numbers(column)
     named = headers.about_glucose(column.header) and not headers.dates(column.header)
     return named and _holds_numbers(column)
 
@@ -107,7 +110,7 @@ def _no_input(plan: Plan, column: Column) -> str | None:
 
 
 def _holds_numbers(column: Column) -> bool:
-    return any(text.strip(" <>=")[:1].isdigit() for text in column.sample)
+    return any(map(_A_NUMBER.match, column.sample))
 
 
 def _sex_of_the_baby(plan: Plan) -> None:

@@ -272,8 +272,15 @@ _NO_LEVEL = {
 }
 _ABOUT_GLUCOSE = re.compile(
     r"gluc|sugar|gtt|gct|dipsi|a1c|glyca?emi|glicemi|prandial|^(fbs|fpg|fbg|cbg|ppb?[sg])"
-    r"|post(meal|load|breakfast|lunch|dinner)"
+    r"|post(meal|load|breakfast|lunch|dinner)|^(30|90)min(s|utes)?(mmoll|mgdl)?$"
+    r"|^(b[gs]|[12](h|hrs?|hours?))?(pre|before|after)(meal|breakfast|lunch|dinner)"
     r"|^[123](h|hrs?|hours?)(pp|pc)|^pp[123]h|^g(0|30|60|90|120|180)(min)?$|^(50|75|100)g"
+)
+_GLUCOSE_INITIALS = {"fbs", "fpg", "fbg", "rbs", "rbg", "rpg", "cbg", "bgl", "bsl", "ppbs", "ppbg"}
+_ANOTHER_OCCASION = re.compile(
+    r"(?<![a-z])(repeat(ed)?|rpt|re-?(test|check)|follow[ _-]?up|post[ _-]?(natal|partum)|pn)"
+    r"(?![a-z])",
+    re.IGNORECASE,
 )
 _SHOWS_PREGNANCY = re.compile(
     r"trimester|lmp|edd|edc|duedate|e(stimat|xpect)ed(dateof|delivery|due).*"
@@ -321,7 +328,12 @@ def names_a_level(header: str) -> bool:
 
 
 def about_glucose(header: str) -> bool:
-    return bool(_ABOUT_GLUCOSE.search(squash(header)))
+    return bool(_ABOUT_GLUCOSE.search(squash(header)) or _GLUCOSE_INITIALS & set(words(header)))
+
+
+def on_any_occasion(header: str) -> Heading | None:
+    """What it would name but for a word such as `repeat`."""
+    return recognise(_ANOTHER_OCCASION.sub(" ", header))
 
 
 def names_gestational_diabetes(header: str) -> bool:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from gravida.platform.errors import Cure
 from gravida.tabular.column import SAMPLE, Column
 from gravida.tabular.header_row import is_number
-from gravida.tabular.headers import Heading, recognise, squash
+from gravida.tabular.headers import Heading, is_a_time, recognise, squash
 from gravida.tabular.plan import Plan
 from gravida.tabular.sheet import ROW, Sheet
 from gravida.tabular.unused import is_result
@@ -36,11 +36,19 @@ def _second_header(plan: Plan, sheet: Sheet) -> None:
             named[place].add(headings[text].field.name)
             if _contradicts(column, text, headings[text]):
                 unlike.add(place)
-    if places := [place for place in unlike if len(named[place]) > 1]:
+    if places := [one for one in unlike if len(named[one]) > 1 and not _has_values(plan, one)]:
         plan.ask(
             f"Row {sheet.cells[ROW][min(places)]:,} is a second header, with other columns or "
             "units than the first. Put each table in a file or sheet of its own."
         )
+
+
+def _has_values(plan: Plan, place: int) -> bool:
+    """A woman's row may name a test in place of its result. A header's 120 is only a time."""
+    cells = ((one.name, one.texts[place]) for one in plan.read() if one.place is not None)
+    return any(
+        is_number(cell) and not (is_result(name) and is_a_time(cell)) for name, cell in cells
+    )
 
 
 def _headings_in(column: Column) -> dict[str, Heading]:
