@@ -467,6 +467,12 @@ def test_a_deletion_that_comes_twice_leaves_an_earlier_pregnancys_diagnosis(lab)
     assert "prior_gdm" in inputs(lab)
 
 
+def test_a_correction_with_no_dg1_is_still_read_in_her_pregnancy(lab):
+    report(lab, dg1("Z34.90"), dg1("E11.9"), obx(FASTING, 80))
+    report(lab, obx(FASTING, 105, status="C"))
+    assert {"pregnant", "known_diabetes"} & inputs(lab).keys() == {"pregnant"}
+
+
 def test_an_undated_week_in_an_adt_shows_a_pregnancy_but_does_not_date_it(lab):
     person = pid(f"{lab.patient}^^^NORTH^MR")
     lab.post(message(person, dg1("Z3A.26"), sender=lab.name, kind="ADT^A08", sent=when(1)))
