@@ -340,3 +340,96 @@ def test_prediabetes_does_not_make_symptoms_less_grave(hba1c):
 
 def test_a_high_early_screen_does_not_make_a_later_normal_test_a_diagnosis():
     assert open_tasks([(85, weeks(16, challenge_glucose=11.5)), (1, NORMAL)], "canada") == {}
+
+
+HIGH_2H = {"fasting_glucose": 4.4, "glucose_2h": 12, **NOT_PREGNANT}
+HIGH_HBA1C, FASTING = {"hba1c": 52, **NOT_PREGNANT}, {"fasting_glucose": 4.4}
+AFTER_STEROIDS = [(40, weeks(24)), (22, STEROIDS), (20, RAISED)]
+AGREEMENTS = {
+    "too far apart to confirm": (
+        "ada",
+        [(200, HIGH_HBA1C), (0, {"fasting_glucose": 7.5, **NOT_PREGNANT})],
+        ("confirm", "fasting_glucose", ["confirm"]),
+    ),
+    "a normal result between them": (
+        "ada",
+        [(200, HIGH_HBA1C), (100, FASTING), (0, HIGH_HBA1C)],
+        ("confirm", "hba1c", ["confirm"]),
+    ),
+    "near enough to confirm": (
+        "ada",
+        [(180, HIGH_HBA1C), (0, {"fasting_glucose": 7.5, **NOT_PREGNANT})],
+        ("refer", None, ["referral"]),
+    ),
+    "a fasting glucose does not clear a 2-hour value": (
+        "ada",
+        [(20, HIGH_2H), (0, FASTING)],
+        ("confirm", "ogtt_75", ["confirm"]),
+    ),
+    "unless the guideline has no OGTT": (
+        "nice",
+        [(20, HIGH_2H), (0, FASTING)],
+        ("routine", "hba1c", ["periodic_test"]),
+    ),
+    "or a load is unsafe": (
+        "ada",
+        [(20, HIGH_2H), (0, {"bariatric_surgery": True})],
+        ("confirm", "fasting_glucose", ["confirm"]),
+    ),
+    "a year after a normal repeat": (
+        "ada",
+        [(360, HIGH_HBA1C), (350, {"hba1c": 33})],
+        ("test", "hba1c", ["periodic_test"]),
+    ),
+    "and normal again": (
+        "ada",
+        [(360, HIGH_HBA1C), (350, {"hba1c": 33}), (0, {"hba1c": 33})],
+        ("routine", None, []),
+    ),
+    "a repeat in pregnancy": (
+        "ada",
+        [(900, HIGH_HBA1C), (800, weeks(8, hba1c=33)), (580, ENDS), (500, FASTING)],
+        ("test", "hba1c", ["periodic_test"]),
+    ),
+    "steroids, then a negative screen": (
+        "ada",
+        [*AFTER_STEROIDS, (0, {"challenge_glucose": 6})],
+        ("ogtt", "ogtt_75", ["gdm_test"]),
+    ),
+    "steroids, then a positive screen": (
+        "who",
+        [*AFTER_STEROIDS, (0, {"challenge_glucose": 8.5})],
+        ("ogtt", "ogtt_75", ["gdm_test"]),
+    ),
+    "a screen that steroids raised, then a normal OGTT": (
+        "canada",
+        [(40, weeks(24)), (22, STEROIDS), (20, {"challenge_glucose": 11.5}), (0, NORMAL)],
+        ("routine", None, []),
+    ),
+    "an early screen, and no risk factor": (
+        "nice",
+        [(90, weeks(12, challenge_glucose=8.5, **NO_FACTOR))],
+        ("ogtt", "ogtt_75", ["gdm_test"]),
+    ),
+    "symptoms beside a result that was never repeated": (
+        "ada",
+        [(700, HIGH_HBA1C), (0, {"symptoms": True, **NOT_PREGNANT})],
+        ("confirm", "hba1c", ["confirm", "review"]),
+    ),
+}
+
+
+@pytest.mark.parametrize(("guideline", "steps", "expected"), AGREEMENTS.values(), ids=AGREEMENTS)
+def test_her_answer_and_her_tasks_agree(guideline, steps, expected):
+    *earlier, (days_ago, last) = steps
+    answers = [answer(steps, guideline)]
+    if days_ago == 0:
+        answers.append(answer(earlier, guideline, **last))
+    kinds = sorted(open_tasks(steps, guideline))
+    for found in answers:
+        assert (found["action"], found["recommendation"]["test"], kinds) == expected
+
+
+def test_a_normal_repeat_does_not_hide_a_critical_value_of_two_days_ago():
+    steps = [(2, HIGH_2H | {"glucose_2h": 25}), (1, FASTING)]
+    assert answer(steps, "nice")["severity"] == "critical"

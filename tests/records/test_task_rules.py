@@ -158,7 +158,7 @@ STORIES = {
         {"confirm": "overdue"},
     ),
     "not confirmed, so tests go on": (
-        [*BORN, (40, NORMAL | {"glucose_2h": 12}), (30, {"fasting_glucose": 4.5})],
+        [*BORN, (40, NORMAL | {"glucose_2h": 12}), (30, NORMAL)],
         {"confirm": "done", "periodic_test": "upcoming"},
     ),
     "two results at once": (

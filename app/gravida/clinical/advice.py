@@ -121,7 +121,7 @@ def _after_diagnosis(verdict: Verdict) -> Advice:
     if len(raised) > 1 or situation.earlier_in_diabetes_range:
         text = "Refer for diabetes care, because two results are in the diabetes range."
         return Advice("refer", text + caveat)
-    test = confirming_test(raised)
+    test = confirming_test(raised, situation)
     text = f"Confirm the result {rules.TO_CONFIRM.words}, with {a_test(test)} or another test."
     return Advice("confirm", text + caveat, _extra(test, raised[0], rules.TO_CONFIRM, situation))
 
@@ -159,15 +159,15 @@ def _otherwise(facts: Facts, elevated: bool) -> Advice:
     if advice := _after_steroids(facts):
         return advice
     steps = steps_ahead(facts)
-    if facts.unconfirmed:
-        return _still_unconfirmed(facts, steps)
     if prompt := _prompt_test(facts, steps):
         # A test that is due anyway is the same visit's, so only those still ahead are added.
         steps = (
             prompt,
             *(one for one in steps if one.status == "upcoming" or one.test != prompt.test),
         )
-    elif not situation.symptoms and (for_risk := _test_for_risk(facts, elevated, steps)):
+    if facts.unconfirmed:
+        return _still_unconfirmed(facts, steps)
+    if not (prompt or situation.symptoms) and (for_risk := _test_for_risk(facts, elevated, steps)):
         steps = (for_risk, *steps)
     step = steps[0] if steps else None
     ahead = " ".join(_told(one, facts) for one in steps)
@@ -212,7 +212,7 @@ def _for_missing_information(verdict: Verdict) -> Advice | None:
 
 def _still_unconfirmed(facts: Facts, steps: tuple[Step, ...]) -> Advice:
     raised = facts.unconfirmed
-    test = confirming_test(raised)
+    test = confirming_test(raised, facts.verdict.situation)
     text = (
         f"Arrange {a_test(test)} now, because the last {listed(map(phrase, raised))} was in the "
         "diabetes range and was never repeated."

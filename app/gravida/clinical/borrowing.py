@@ -207,12 +207,13 @@ class Borrowing:
         """Whether these, and a test of another day within 6 months, are in the diabetes range."""
         if not (raised := self._timeline.diagnoses.in_diabetes_range):
             return False
-        read, days = {id(row.seen) for row in results}, {row.day for row in results}
+        read = {id(row.seen) for row in results}
         # An old result that was sent again is not among `raised`, and so confirms nothing.
-        if not any(id(row.seen) in read for test in raised for row in test.rows.values()):
-            return False
-        others = (test.day for test in raised if test.day <= self._day and test.day not in days)
-        return any(abs(other - day) <= CONFIRM_WITHIN_DAYS for other in others for day in days)
+        days = [
+            test.day for test in raised if any(id(row.seen) in read for row in test.rows.values())
+        ]
+        others = (test.day for test in raised if test.day <= self._day)
+        return any(0 < abs(other - day) <= CONFIRM_WITHIN_DAYS for other in others for day in days)
 
     def named(self, log: SelectionLog, patient: Patient) -> list[Borrowed]:
         """Each value that the answer rests on and the request did not bring."""

@@ -1,5 +1,6 @@
 """The diagnoses in her record: those that someone reported, and those that her tests make."""
 
+from bisect import bisect_right
 from datetime import datetime
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -7,6 +8,7 @@ from weakref import proxy
 
 from gravida.clinical.candidate import Candidate
 from gravida.clinical.guidelines import DIABETES, Guideline, Threshold
+from gravida.clinical.pathway import DIABETES_TESTS
 from gravida.clinical.pregnancy import Pregnancy
 from gravida.clinical.submission import Submission
 from gravida.clinical.tested import DatedTest
@@ -55,7 +57,7 @@ class Diagnoses:
         self.days_raised = timeline.days_meeting(DIABETES) if days else days
         """The days that may hold a result in the diabetes range."""
         if not self.days_raised:  # Python 3.11 takes a lock to fill a cached property.
-            self.in_diabetes_range, self.confirmed = [], None
+            self.in_diabetes_range, self.repeats, self.confirmed = [], [], None
 
     def found_in(self, pregnancy: Pregnancy) -> Diagnosed | None:
         """The first test of that pregnancy to show gestational diabetes or the diabetes range."""
@@ -158,6 +160,27 @@ class Diagnoses:
                 if test.in_diabetes_range and not any(_repeats(test, one) for one in found[-3:]):
                     found.append(test)
         return found
+
+    @cached_property
+    def repeats(self) -> list[tuple[DatedTest, int | None]]:
+        """Each of those outside pregnancy, and the day of its repeat or of the next raised one.
+
+        A normal result of another test leaves the raised one standing.
+        """
+        timeline, raised = self._timeline, set(map(id, self.in_diabetes_range))
+        days = timeline.days_with(*DIABETES_TESTS)
+
+        def repeated_on(test: DatedTest) -> int | None:
+            telling = {test.confirming_test, *test.in_diabetes_range}
+            for place in range(bisect_right(days, test.day), len(days)):
+                for later in timeline.tests_on(days[place]):
+                    is_clear = not (later.in_diabetes_range or telling.isdisjoint(later.rows))
+                    # An old result that was sent again with no time is neither.
+                    if is_clear or id(later) in raised:
+                        return days[place]
+            return None
+
+        return [(test, repeated_on(test)) for test in self.in_diabetes_range if not test.pregnancy]
 
     @cached_property
     def confirmed(self) -> Diagnosed | None:

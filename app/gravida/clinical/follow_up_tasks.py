@@ -15,7 +15,6 @@ from gravida.clinical.progress import (
     days_tested,
     did_not_recur,
     finishing_test,
-    repeated_on,
     showing_prediabetes,
 )
 from gravida.clinical.task import NEVER, Closure, Closures, Task
@@ -129,10 +128,8 @@ def _periodic(
 
 def _is_to_be_confirmed(timeline: Timeline, day: int, following: int | None) -> bool:
     """Whether a `confirm` task stands in for the regular test, until her next one."""
-    raised = (one for one in timeline.diagnoses.in_diabetes_range if one.day == day)
-    return any(
-        not one.pregnancy and repeated_on(timeline, one) in (None, following) for one in raised
-    )
+    repeats = timeline.diagnoses.repeats
+    return any(test.day == day and repeated in (None, following) for test, repeated in repeats)
 
 
 def _until_tested(task: Task, period: int, tested: int | None, closed: Closures) -> Iterator[Task]:
@@ -158,4 +155,7 @@ def _days_in_prediabetes_range(timeline: Timeline) -> list[int]:
     days = timeline.days_meeting(guideline.bands)
     if guideline.bands_after_gdm:
         days += timeline.days_meeting(guideline.bands_after_gdm)
-    return list(filterfalse(pregnancies.holding, days)) if pregnancies.all else days
+    days = list(filterfalse(pregnancies.holding, days)) if pregnancies.all else days
+    for test, repeated in timeline.diagnoses.repeats:
+        days += (test.day, repeated) if repeated else ()
+    return days

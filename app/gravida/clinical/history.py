@@ -14,15 +14,15 @@ class History(NamedTuple):
     diabetes_range_in_pregnancy: bool = False
     """The diabetes range was first found in a pregnancy that is over."""
     earlier_in_diabetes_range: bool = False
-    """Besides her values, one from another day within 6 months was in the diabetes range."""
+    """One of her values, and one from another day within 6 months, are in the diabetes range."""
     early_fasting_glucose: bool = False
     """Her fasting glucose was drawn before 20 weeks, however far on she is now."""
     last_tested_on: date | None = None
     """The day of her last fasting glucose, OGTT or HbA1c outside pregnancy."""
     in_prediabetes_range: tuple[str, ...] = ()
-    """The results that showed prediabetes then, and are too old for an answer to read."""
+    """The results that call for a yearly test, and that an answer no longer reads."""
     unconfirmed: tuple[str, ...] = ()
-    """Her last results, if they were in the diabetes range and an answer no longer reads them."""
+    """Her last results in the diabetes range outside pregnancy, if they await a repeat."""
     diabetes_range_this_pregnancy: bool = False
     """It was found in this pregnancy, whatever her later results are."""
     glycosuria_since_test: bool = False

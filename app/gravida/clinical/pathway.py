@@ -71,7 +71,7 @@ class Facts(NamedTuple):
     after: tuple[str, ...] = ()
     """What a past pregnancy showed that calls for tests now."""
     old_prediabetes: tuple[str, ...] = ()
-    """The results that showed prediabetes at her last test, which is too old to be read."""
+    """The results that call for a yearly test, and that an answer no longer reads."""
     unconfirmed: tuple[str, ...] = ()
     """This and the four below are as in `History`."""
     diabetes_range_this_pregnancy: bool = False
@@ -357,8 +357,11 @@ def retests_for_glycosuria(guideline: Guideline) -> bool:
     return any((rules.GLYCOSURIA,) in rule.criteria for rule in PATHWAYS[guideline.name].gdm)
 
 
-def confirming_test(raised: Sequence[str]) -> Test:
+def confirming_test(raised: Sequence[str], situation: Situation) -> Test:
     """The test that repeats these results in the diabetes range."""
+    may_load = PATHWAYS[situation.guideline.name].ogtt_outside_pregnancy and not situation.bariatric
+    if list(raised) == ["glucose_2h"] and may_load:
+        return "ogtt_75"
     return "hba1c" if list(raised) == ["hba1c"] else "fasting_glucose"
 
 

@@ -90,7 +90,7 @@ def in_pregnancy(timeline: Timeline, offers: Offers) -> list[Task]:
     if main:
         planned["gdm_test"] = _Planned(main, start, finished.day if finished else None, is_dated)
     if screened := screen_and_ogtt(timeline, pregnancy):
-        _follow_screen(planned, *screened, facts, finished)
+        _follow_screen(planned, *screened, offers, finished)
 
     tasks, until = [], timeline.diagnoses.screened_until(pregnancy)
     if retest := _for_glycosuria(timeline, pregnancy, facts):
@@ -132,12 +132,12 @@ def _follow_screen(
     planned: dict[TaskKind, _Planned],
     screen: DatedTest,
     followed: int | None,
-    facts: Facts,
+    offers: Offers,
     finished: DatedTest | None,
 ) -> None:
     """A positive 50 g screen turns the test of its time into an OGTT within a week."""
     on_the_day = pathway.facts_of(screen.patient, screen.verdict, None).day
-    ogtt = offer(pathway.step_after_screen, facts, on_the_day)
+    ogtt = offer(pathway.step_after_screen, offers.facts, on_the_day)
     assert ogtt
     grounds = (f"screen {screen.day}",)
     if ogtt.kind == "early_test":
@@ -145,6 +145,8 @@ def _follow_screen(
         if not followed and (main := planned.get("gdm_test")):
             instead = main.offer._replace(test=ogtt.test, late_test=ogtt.test)
             planned["gdm_test"] = main._replace(offer=instead)
+        elif not followed:
+            planned["gdm_test"] = _Planned(ogtt._replace(kind="gdm_test"), offers.early_until, None)
     elif finished or not followed:
         done_on = finished.day if finished else None
         planned["gdm_test"] = _Planned(ogtt, screen.day, done_on, grounds=grounds)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import date
+from itertools import chain
 from math import inf
 from typing import Any
 
@@ -10,7 +11,8 @@ from gravida.clinical.fields import POST_LOAD
 from gravida.clinical.guidelines import TESTING_WEEK
 from gravida.clinical.loinc import URINE_GLUCOSE
 from gravida.clinical.observation import STANDING
-from gravida.clinical.pathway import DIABETES_TESTS, LAPSES, StepKind, confirming_test
+from gravida.clinical.pathway import DIABETES_TESTS, LAPSES, StepKind
+from gravida.clinical.pathway_rules import PREDIABETES_RETEST
 from gravida.clinical.pregnancy import Pregnancy
 from gravida.clinical.selection_log import YEAR
 from gravida.clinical.tested import DatedTest
@@ -52,11 +54,18 @@ def _first_finishing(timeline: Timeline, kind: StepKind, pregnancy: Pregnancy) -
 
 
 def _is_screen_overturned(timeline: Timeline, test: DatedTest) -> bool:
-    """Whether only a negative 50 g screen makes it normal, and one from 24 weeks is positive."""
+    """Whether only a negative 50 g screen makes it normal, and an OGTT is still called for.
+
+    A positive screen from 24 weeks calls for one, and so does an earlier test that steroids raised.
+    """
     verdict = test.verdict
     if not test.pregnancy or verdict.finding != "normal" or verdict.interpretations[0].complete:
         return False
-    return any(one.verdict.situation.late for one in _positive_screens(timeline, test.pregnancy))
+    days = filter(test.pregnancy.holds, timeline.diagnoses.days_to_read)
+    earlier = (one for day in days if day <= test.day for one in timeline.tests_on(day))
+    raised = (one for one in earlier if one.is_raised_by_steroids)
+    screens = _positive_screens(timeline, test.pregnancy)
+    return any(one.verdict.situation.late for one in chain(screens, raised))
 
 
 def _positive_screens(timeline: Timeline, pregnancy: Pregnancy) -> Iterator[DatedTest]:
@@ -135,35 +144,19 @@ def _days_of_glycosuria(timeline: Timeline) -> Iterator[int]:
     yield from (one.day for one in listed if one.condition.onset)
 
 
-def repeated_on(timeline: Timeline, test: DatedTest) -> int | None:
-    """The day on which a test in the diabetes range was repeated, or another confirmed it.
-
-    A normal result of another test leaves the raised one standing.
-    """
-    raised = timeline.diagnoses.in_diabetes_range
-    telling = {confirming_test(test.in_diabetes_range), *test.in_diabetes_range}
-    repeats = (
-        day
-        for day in timeline.days_with(*DIABETES_TESTS)
-        if day > test.day
-        for later in timeline.tests_on(day)
-        # An old result that was sent again with no time is in the range, but not in `raised`.
-        if any(later is one for one in raised)
-        or not (later.in_diabetes_range or telling.isdisjoint(later.rows))
-    )
-    return next(repeats, None)
-
-
-def _unconfirmed(timeline: Timeline, day: int, oldest_read: int) -> tuple[str, ...]:
-    """The last results in the diabetes range from before `oldest_read`, if not repeated."""
-    raised = [test for test in timeline.diagnoses.in_diabetes_range if test.day < oldest_read]
-    if not raised or raised[-1].pregnancy or (repeated_on(timeline, raised[-1]) or inf) <= day:
-        return ()
-    return tuple(raised[-1].in_diabetes_range)
+def _unconfirmed(timeline: Timeline, day: int) -> tuple[str, ...]:
+    """The last results in the diabetes range that had not been repeated by that day."""
+    for test, repeated in reversed(timeline.diagnoses.repeats):
+        if test.day <= day < (repeated or inf):
+            return tuple(test.in_diabetes_range)
+    return ()
 
 
 def showing_prediabetes(timeline: Timeline, tested: int, before: float = inf) -> tuple[str, ...]:
-    """The results from `before` a day that still showed it when she was `tested`."""
+    """The results from `before` a day that still showed it when she was `tested`.
+
+    One in the diabetes range counts too, from its repeat until the next year's test.
+    """
     last = timeline.pregnancies.before(tested)
     since = max(tested - YEAR, last.last + 1 if last else 0)
     raised: list[str] = []
@@ -174,7 +167,10 @@ def showing_prediabetes(timeline: Timeline, tested: int, before: float = inf) ->
         for test in timeline.tests_on(day) if day < before else ():
             raised += (name for name in test.verdict.in_prediabetes_range if name not in repeated)
         repeated.update(timeline.fields_tested(day))
-    return tuple(raised)
+    for test, day_repeated in timeline.diagnoses.repeats:
+        if day_repeated and test.day <= tested < day_repeated + PREDIABETES_RETEST.window.opens:
+            raised += test.in_diabetes_range
+    return tuple(dict.fromkeys(raised))
 
 
 def _is_done(timeline: Timeline, kind: StepKind, pregnancy: Pregnancy, day: int) -> bool:
@@ -190,7 +186,7 @@ def progress_on(timeline: Timeline, pregnancy: Pregnancy | None, day: int) -> di
         is_overt = bool(found and found.kind == "diabetes_range" and found.day <= day)
         screen, followed = screen_and_ogtt(timeline, pregnancy) or (None, None)
         return {
-            "unconfirmed": _unconfirmed(timeline, day, pregnancy.first),
+            "unconfirmed": _unconfirmed(timeline, day),
             "screen_awaits_ogtt": screen is not None and screen.day <= day < (followed or inf),
             "diabetes_range_this_pregnancy": is_overt,
             "early_test_done": _is_done(timeline, "early_test", pregnancy, day),
@@ -204,7 +200,7 @@ def progress_on(timeline: Timeline, pregnancy: Pregnancy | None, day: int) -> di
     raised = showing_prediabetes(timeline, tested, oldest_read) if tested else ()
     return {
         "in_prediabetes_range": raised,
-        "unconfirmed": _unconfirmed(timeline, day, oldest_read),
+        "unconfirmed": _unconfirmed(timeline, day),
         "postpartum_test_done": last is not None
         and (_is_done(timeline, "postpartum_test", last, day) or did_not_recur(timeline, last)),
         "last_tested_on": date.fromordinal(tested) if tested else None,

@@ -33,20 +33,15 @@ def _days_with_a_reason(timeline: Timeline) -> list[int]:
         return []
     raised = timeline.days_meeting({"random_glucose": RANDOM_IN_PREGNANCY})
     for day in timeline.diagnoses.days_to_read:
-        if _is_on_steroids(timeline, day):
+        if timeline.is_on_steroids(day):
             raised.append(day)
     noted = (row.day for row in timeline.sound("symptoms") if row.given)
     return sorted({*filter(timeline.pregnancies.holding, raised), *noted})
 
 
-def _is_on_steroids(timeline: Timeline, day: int) -> bool:
-    row = timeline.stated("corticosteroids", day)
-    return bool(row and row.given)
-
-
 def _task_on(timeline: Timeline, day: int) -> Task | None:
     _, facts = as_on(timeline, day, None)
-    step = advise(facts, False)[0].step
+    step = advise(facts._replace(unconfirmed=()), False)[0].step
     if not (step and step.because in _REASONS) or _is_due_anyway(step, facts):
         return None
     kind: TaskKind = "review"
@@ -57,7 +52,7 @@ def _task_on(timeline: Timeline, day: int) -> Task | None:
     later = (one for one in timeline.days_with(*DIABETES_TESTS) if day < one <= lapses_on)
     done = (one for one in later if any(_finishes(step, test) for test in timeline.tests_on(one)))
     opens = starts_on = min(day, timeline.today.toordinal())
-    while "corticosteroids" in step.because and _is_on_steroids(timeline, max(day, opens)):
+    while "corticosteroids" in step.because and timeline.is_on_steroids(max(day, opens)):
         opens += 1
     return Task(
         kind,

@@ -12,7 +12,7 @@ from gravida.clinical.body_size import (
     keep_adult_heights,
     keep_booking_size,
 )
-from gravida.clinical.borrowing import Borrowing
+from gravida.clinical.borrowing import URGENT_DAYS, Borrowing
 from gravida.clinical.candidate import Candidate
 from gravida.clinical.chosen_test import ChosenTest
 from gravida.clinical.dating_account import account_for_dating
@@ -23,6 +23,7 @@ from gravida.clinical.patient import Patient, parse_patient, sign_of_pregnancy
 from gravida.clinical.pregnancy import PREGNANCY_FIELDS, Pregnancy
 from gravida.clinical.progress import progress_on
 from gravida.clinical.selection_log import CRITICAL_DAYS, SelectionLog
+from gravida.clinical.tested import DatedTest
 from gravida.clinical.timeline import Timeline
 
 MAX_CONDITIONS = 50
@@ -62,6 +63,9 @@ def select(
     borrowing = Borrowing(timeline, as_of or day, pregnancy, stated is not None)
     rows = log.admit(borrowing.offered(fields and _with_sources(fields)))
 
+    if timeline.diagnoses.repeats and not pregnancy:
+        _drop_repeated(timeline, log, rows)
+
     given = _identity(timeline, log, rows)
     if pregnant is not None:
         given["pregnant"] = pregnant
@@ -75,12 +79,14 @@ def select(
     if draws := ogtt.sound_draws(log, rows):
         draws = within_pregnancy(timeline, log, draws, pregnancy)
         draws = draws if pregnant else _outside_pregnancy(log, draws)
+        if pregnancy and "corticosteroids" in timeline.rows:
+            draws = _without_misleading_screens(timeline, log, draws, pregnancy)
     given |= ChosenTest(log, given, pregnancy, timeline.guideline).among(draws)
     _choose_the_rest(timeline, log, rows, pregnancy)
     if not pregnant and (row := log.used.get("current_gdm")) and row.given:
         log.drop([log.used.pop("current_gdm")], "contradiction", "she is not pregnant")
     if "corticosteroids" in timeline.rows:
-        _match_steroids_to_test(timeline, log)
+        _match_steroids_to_test(timeline, log, pregnancy)
     if log.dropped:
         _keep_critical(log, maybe_pregnant)
     for name, row in log.used.items():
@@ -278,11 +284,51 @@ def _choose_the_rest(
     choose_body_size(log, pregnancy)
 
 
-def _match_steroids_to_test(timeline: Timeline, log: SelectionLog) -> None:
+def _drop_repeated(timeline: Timeline, log: SelectionLog, rows: dict[str, list[Candidate]]) -> None:
+    """A test in the diabetes range gives way to a repeat that did not confirm it."""
+    diagnoses = timeline.diagnoses
+    if diagnoses.confirmed and diagnoses.confirmed.day <= log.today:
+        return
+    until: dict[str, int] = {}
+    for test, repeated in diagnoses.repeats:
+        if repeated and repeated <= log.today and not _may_be_urgent(timeline, log, test):
+            until |= dict.fromkeys(test.rows, test.day)
+    for field in filter(rows.__contains__, until):
+        old = [row for row in rows[field] if row.day <= until[field]]
+        log.drop(old, "superseded", "there is a later test")
+        rows[field] = [row for row in rows[field] if row.day > until[field]]
+
+
+def _may_be_urgent(timeline: Timeline, log: SelectionLog, test: DatedTest) -> bool:
+    is_news = test.submission is timeline.own or log.today - test.day <= URGENT_DAYS
+    return is_news and bool(test.verdict.critical or "random_glucose" in test.rows)
+
+
+def _without_misleading_screens(
+    timeline: Timeline, log: SelectionLog, draws: list[Candidate], pregnancy: Pregnancy
+) -> list[Candidate]:
+    """A 50 g screen that steroids raised gives way to the OGTT that followed it."""
+    tested = max((row.day for row in draws if row.field == "glucose_2h"), default=0)
+    kept = []
+    for row in draws:
+        is_followed = row.field == "challenge_glucose" and row.day < tested
+        if is_followed and timeline.would_misdiagnose(row, pregnancy):
+            log.drop([row], "superseded", "there is a later test")
+        else:
+            kept.append(row)
+    return kept
+
+
+def _match_steroids_to_test(
+    timeline: Timeline, log: SelectionLog, pregnancy: Pregnancy | None
+) -> None:
     """A course of steroids bears on the test that followed it, however long ago that was."""
-    drawn = [
+    drawn = {
         row.day for name, row in log.used.items() if name in (*ogtt.DRAWS, "challenge_glucose")
-    ]
+    }
+    if len(drawn) > 1 and pregnancy and not timeline.diagnoses.found_in(pregnancy):
+        tests = (test for day in drawn for test in timeline.tests_on(day))
+        drawn = {test.day for test in tests if test.is_raised_by_steroids} or drawn
     if drawn and max(drawn) < log.today:
         log.used.pop("corticosteroids", None)
         log.use(timeline.stated("corticosteroids", max(drawn)))

@@ -6,11 +6,9 @@ from operator import attrgetter
 from gravida.clinical.borrowing import REFERRAL_DAYS
 from gravida.clinical.diagnosed import Diagnosed
 from gravida.clinical.follow_up_tasks import between_pregnancies
-from gravida.clinical.pathway import confirming_test
 from gravida.clinical.pathway_rules import TO_CONFIRM
 from gravida.clinical.pregnancy import Pregnancy
 from gravida.clinical.pregnancy_tasks import Offers, in_pregnancy, offers_in_pregnancy
-from gravida.clinical.progress import repeated_on
 from gravida.clinical.prompt_tasks import prompt_tests
 from gravida.clinical.review_tasks import context_reviews, same_day_reviews
 from gravida.clinical.risk import ModelVersion
@@ -78,10 +76,10 @@ def _diabetes_from(timeline: Timeline) -> int:
 def _confirmations(timeline: Timeline) -> Iterator[Task]:
     diagnoses, diabetes_from = timeline.diagnoses, _diabetes_from(timeline)
     confirmed = diagnoses.confirmed.day if diagnoses.confirmed else None
-    for test in {one.day: one for one in diagnoses.in_diabetes_range if not one.pregnancy}.values():
+    for test, repeated in {one.day: (one, day) for one, day in diagnoses.repeats}.values():
         if test.day == confirmed or test.day >= diabetes_from:
             continue
-        repeat = confirming_test(test.in_diabetes_range)
+        repeat = test.confirming_test
         confirmed_since = confirmed if confirmed and confirmed > test.day else None
         yield Task(
             "confirm",
@@ -89,7 +87,7 @@ def _confirmations(timeline: Timeline) -> Iterator[Task]:
             starts_on=test.known_on,
             due_from=test.known_on,
             due_by=test.day + TO_CONFIRM.closes,
-            done_on=repeated_on(timeline, test) or confirmed_since,
+            done_on=repeated or confirmed_since,
             test=repeat,
             late_test=repeat,
             because=tuple(test.in_diabetes_range),

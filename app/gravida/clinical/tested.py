@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from gravida.clinical import ogtt, pathway
+from gravida.clinical.answer import Test
 from gravida.clinical.patient import Patient
 from gravida.clinical.pregnancy import Pregnancy
 from gravida.clinical.submission import Submission
@@ -25,14 +26,21 @@ class DatedTest(NamedTuple):
         return verdict.interpretations[0].in_diabetes_range if verdict.finding == "diabetes" else []
 
     @property
+    def confirming_test(self) -> Test:
+        return pathway.confirming_test(self.in_diabetes_range, self.verdict.situation)
+
+    @property
+    def is_raised_by_steroids(self) -> bool:
+        return self.verdict.interpretations[0].after_steroids
+
+    @property
     def is_positive_screen(self) -> bool:
         return "challenge_glucose" in self.rows and self.verdict.interpretations[0].positive_screen
 
     @property
     def is_whole_ogtt(self) -> bool:
         """A tolerance test in pregnancy that has every draw, and that steroids did not raise."""
-        reading = self.verdict.interpretations[0]
-        return reading.complete and not reading.after_steroids
+        return self.verdict.interpretations[0].complete and not self.is_raised_by_steroids
 
     @property
     def known_on(self) -> int:

@@ -262,14 +262,19 @@ class Timeline:
         """
         for days in (0, LATE_ANSWER_DAYS) if self.guideline.one_step_test else (0,):
             if (row := self.stated("challenge_glucose", day + days)) and pregnancy.holds(row.day):
-                return None if self._is_too_early_to_diagnose(row, pregnancy) else row
+                return None if self.would_misdiagnose(row, pregnancy) else row
         return None
 
-    def _is_too_early_to_diagnose(self, screen: Candidate, pregnancy: Pregnancy) -> bool:
-        """Read at the gestation of a later test, such a screen would make a diagnosis."""
+    def would_misdiagnose(self, screen: Candidate, pregnancy: Pregnancy) -> bool:
+        """Beside a later test, a high screen that was early or after steroids would diagnose."""
         outright, dating = self.guideline.diagnostic_screen, pregnancy.dating_on(screen.day)
         is_early = dating and dating.weeks_on(screen.day) < TESTING_WEEK
-        return bool(outright and is_early and screen.meets(outright))
+        is_void = is_early or self.is_on_steroids(screen.day)
+        return bool(outright and is_void and screen.meets(outright))
+
+    def is_on_steroids(self, day: int) -> bool:
+        row = self.stated("corticosteroids", day)
+        return bool(row and row.given)
 
     def _read(self, test: ogtt.Test) -> DatedTest:
         rows, pregnancies = list(test.values()), self.pregnancies
