@@ -2,6 +2,7 @@
 
 import pytest
 
+from gravida.clinical.task import OPEN
 from tests.records.support import (
     NORMAL,
     RAISED,
@@ -127,6 +128,50 @@ def test_a_batch_in_parts_is_answered_alike_when_retried(hospital):
     first, second = (hospital.client.post("/predict/batch", json=rows, headers=key) for _ in "12")
     assert first.json() == second.json()
     assert [one["patient_id"] for one in first.json()["results"]] == [r["patient_id"] for r in rows]
+
+
+def open_kinds(client, her):
+    return {one["kind"] for one in record_of(client, her)["tasks"] if one["status"] in OPEN}
+
+
+@pytest.mark.parametrize(
+    ("context", "raised", "action", "kinds"),
+    [
+        ({"gestational_weeks": 26}, {"fasting_glucose": 140}, "refer", {"review", "referral"}),
+        ({"gestational_weeks": 26}, {"hba1c": 7.0}, "refer", {"review", "referral"}),
+        ({"pregnant": False}, {"fasting_glucose": 140}, "confirm", {"confirm"}),
+    ],
+)
+def test_a_lower_result_that_day_leaves_the_diabetes_range_standing(
+    hospital, context, raised, action, kinds
+):
+    her, ehr = number(), hospital.integration
+    lower = {name: value * 0.65 for name, value in raised.items()}
+    first = send(ehr, her, observed_at=f"{ago(1)}T08:00:00Z", age=30, **context, **raised)
+    send(ehr, her, observed_at=f"{ago(1)}T11:00:00Z", **lower)
+    assert (send(ehr, her)["action"], open_kinds(ehr, her)) == (action, kinds)
+    ehr.post(f"/predictions/{first['id']}/withdraw", json={"reason": "Mistyped."})
+    assert open_kinds(ehr, her).isdisjoint(kinds)
+
+
+@pytest.mark.parametrize(
+    ("days_ago", "own_load", "is_diagnosed", "kinds"),
+    [
+        (1, None, True, {"referral"}),
+        (15, None, False, {"review", "gdm_test"}),
+        (1, 100, False, {"gdm_test"}),
+    ],
+)
+def test_a_load_that_is_sent_later_goes_with_her_last_test(
+    hospital, days_ago, own_load, is_diagnosed, kinds
+):
+    her, ehr = number(), hospital.integration
+    draws = {"fasting_glucose": 93, "glucose_1h": 130, "glucose_2h": 110, "ogtt_load": own_load}
+    send(ehr, her, days_ago, age=30, gestational_weeks=26, **draws)
+    assert ("review" in open_kinds(ehr, her)) == (own_load is None)
+    assert (finding(send(ehr, her, ogtt_load=75)) == "gestational_diabetes") == (own_load is None)
+    assert (finding(send(ehr, her)) == "gestational_diabetes") == is_diagnosed
+    assert open_kinds(ehr, her) == kinds
 
 
 def test_a_chart_is_stored_once_and_a_changed_resource_replaces_itself(hospital):

@@ -34,6 +34,7 @@ _FIELDS_OF_CONDITION = {"gdm": ("current_gdm", "prior_gdm"), "pregnancy": ("preg
 _NOT_CHOSEN = frozenset((*PREGNANCY_FIELDS, "age"))
 """The timeline works these out for any day."""
 _day = attrgetter("day")
+_is_sound = attrgetter("is_sound")
 
 
 class Borrowing:
@@ -88,6 +89,9 @@ class Borrowing:
                 offered += self._offered_sizes(self._pregnancy, field, self._fresh(field, rows))
             elif field == URINE_GLUCOSE:  # Earlier dipsticks count too: 1+ twice is glycosuria.
                 offered += islice(self._fresh(field, rows), MAX_BORROWED)
+            elif field == "ogtt_load" and own:  # An earlier test keeps the load that it had.
+                earlier = (row for row in self._fresh(field, rows) if row.day != own[0].day)
+                offered += islice(filter(_is_sound, earlier), MAX_BORROWED)
             elif field == "glycosuria" and (shown := self._glycosuria_in_pregnancy(rows)):
                 offered.append(shown)
             elif not own or max(map(_day, rows)) > self._last_own_day(field):

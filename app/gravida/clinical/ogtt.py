@@ -5,6 +5,7 @@ from typing import Any
 
 from gravida.clinical.candidate import UNDATED, Candidate, newest_first
 from gravida.clinical.fields import FIELDS, LOADS, POST_LOAD
+from gravida.clinical.pregnancy import LATE_ANSWER_DAYS
 from gravida.clinical.selection_log import SelectionLog
 
 DRAWS = ("fasting_glucose", *POST_LOAD)
@@ -42,8 +43,10 @@ def sound_draws(log: SelectionLog, rows: dict[str, list[Candidate]]) -> list[Can
         draws += filter(log.check, found[:MAX_DRAWS])
         if len(found) > MAX_DRAWS:
             log.drop(found[MAX_DRAWS:], "superseded", "there is a later one")
-    for stated in loads:
-        _give_load(log, stated, draws)
+    late = [stated for stated in loads if not _give_load(log, stated, stated, draws)]
+    for stated in late:
+        if not ((last := _awaiting_load(stated, draws)) and _give_load(log, stated, last, draws)):
+            log.drop([stated], "superseded", "no draw belongs to it")
     for row in draws:
         if row.load == 50 and row.field == "glucose_1h":
             row.field = "challenge_glucose"
@@ -60,18 +63,25 @@ def sound_draws(log: SelectionLog, rows: dict[str, list[Candidate]]) -> list[Can
     return newest_first(read) if len(read) > 1 else read
 
 
-def _give_load(log: SelectionLog, stated: Candidate, draws: list[Candidate]) -> None:
+def _give_load(log: SelectionLog, stated: Candidate, to: Candidate, draws: list[Candidate]) -> bool:
+    """To the draws that are together with `to`. False if there are none."""
     grams, beside = stated.amount, []
     for row in draws:
-        if row.field in DRAWS and together(row, stated):
+        if row.field in DRAWS and together(row, to):
             if row.load is not None and row.load != grams:
                 log.drop([stated], "contradiction", "the codes of the draws name another load")
-                return
+                return True
             beside.append(row)
-    if not beside:
-        log.drop([stated], "superseded", "no draw belongs to it")
     for row in beside:
         row.load, row.dose = int(grams), stated
+    return bool(beside)
+
+
+def _awaiting_load(stated: Candidate, draws: list[Candidate]) -> Candidate | None:
+    """An answer asks for a test's load, which often comes dated by the day that it is sent."""
+    recent = (row for row in draws if 0 < stated.day - row.day <= LATE_ANSWER_DAYS)
+    found = newest_first(row for row in recent if row.field in POST_LOAD)
+    return found[0] if found and found[0].load is None else None
 
 
 def _lacks_its_load(row: Candidate, draws: list[Candidate]) -> bool:

@@ -19,6 +19,7 @@ from gravida.clinical.fields import FIELDS, POST_LOAD, RESULTS
 from gravida.clinical.gathering import Gathered, SentCondition, conditions_of, merged_person
 from gravida.clinical.guidelines import (
     CRITICAL_LOW,
+    DIABETES,
     GUIDELINES,
     TESTING_WEEK,
     Guideline,
@@ -26,6 +27,7 @@ from gravida.clinical.guidelines import (
     thresholds_for,
 )
 from gravida.clinical.history import History
+from gravida.clinical.observation import CORRECTIONS
 from gravida.clinical.patient import NUMBERS, parse_patient
 from gravida.clinical.pregnancy import LATE_ANSWER_DAYS, PREGNANCY_FIELDS, Pregnancies, Pregnancy
 from gravida.clinical.pregnancy_signs import AFTER_TEST_DAYS, Sign, Strength, sign_of
@@ -62,6 +64,28 @@ def _unremarkable(field: str, spelling: str | None) -> tuple[float, float]:
 def _limit(threshold: Threshold, field: str, spelling: str | None) -> float:
     unit = FIELDS[field].find_unit(spelling or "")
     return threshold.limit(unit) if unit else inf
+
+
+def _day_of_load(day: int, days: Mapping[int, Mapping[str, object]]) -> int:
+    """A load that is sent with no draw goes with her last tolerance test, if that is recent."""
+    if any(name in days.get(day, ()) for name in ogtt.DRAWS):
+        return day
+    recent = (one for one in range(day, day - LATE_ANSWER_DAYS - 1, -1) if one in days)
+    return next((one for one in recent if any(name in days[one] for name in POST_LOAD)), day)
+
+
+def _replaced_in_diabetes_range(test: ogtt.Test, rows: list[Candidate]) -> ogtt.Test:
+    """Those that a lower result of the same day would hide. Only a correction takes one back."""
+    hidden: ogtt.Test = {}
+    for row in rows:
+        last = test[row.field]
+        is_repeated = row.moment < last.moment and last.seen.status not in CORRECTIONS
+        # A high random glucose diagnoses nothing by itself, and has its own review.
+        if is_repeated and row.field != "random_glucose":
+            limit = DIABETES.get(row.field)
+            if row.meets(limit) and not last.meets(limit):
+                hidden.setdefault(row.field, row)
+    return hidden
 
 
 class Timeline:
@@ -184,7 +208,9 @@ class Timeline:
                 if day - 1 in days and field in POST_LOAD:
                     draws = (one for name in ogtt.DRAWS for one in days[day - 1].get(name, ()))
                     day -= any(ogtt.together(row, one) for one in draws)
-                if field != "ogtt_load":
+                if field == "ogtt_load":
+                    day = _day_of_load(day, days)
+                else:
                     value, (low, high) = row.seen.value, _unremarkable(field, row.seen.unit)
                     if row.seen.critical or (isinstance(value, NUMBERS) and not low < value < high):
                         self.notable.append(row)
@@ -241,7 +267,13 @@ class Timeline:
         for field in _LONE_RESULTS:
             if field in found:
                 groups.append(list(filter(_is_sound, found[field])))
-        return [ogtt.latest_of_each(self._checks, group) for group in groups if group]
+        tests = []
+        for group in filter(None, groups):
+            test = ogtt.latest_of_each(self._checks, group)
+            if len(test) < len(group) and (earlier := _replaced_in_diabetes_range(test, group)):
+                tests.append(earlier)
+            tests.append(test)
+        return tests
 
     def tests_on(self, day: int) -> list[DatedTest]:
         """That day's results, each read in its context."""
