@@ -124,7 +124,8 @@ def merged_person(people: Iterable[Person]) -> Person:
     exact = False
     for one in people:
         sex, name = one.sex or sex, one.name or name
-        died = died if one.died is True and died else one.died or died
+        if one.died is not None and not (one.died is True and died):
+            died = one.died
         if one.birth_date and (one.birth_date_is_exact or not exact):
             birth_date, exact = one.birth_date, one.birth_date_is_exact
     return Person(None, sex, birth_date, (), exact or not birth_date, (), name, died)

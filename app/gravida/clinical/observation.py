@@ -100,8 +100,8 @@ class Person(NamedTuple):
     identifiers: tuple[Identifier, ...] = ()
     name: str | None = None
     """For people to read, as "Ida Sample". Never used to match."""
-    died: date | bool = False
-    """The day of her death, or True if it is not given."""
+    died: date | bool | None = None
+    """The day of her death, or True if it is not given. False takes back an earlier report."""
 
 
 class Defaults(NamedTuple):

@@ -52,7 +52,11 @@ def tasks_of(
         if (closure := closed(task)) and closure.reason == "died":
             died = min(died, closure.day)
     if died < NEVER:
-        found = [task.lapsing(died) for task in found]
+        # A critical result from after her death may show that the report of it was wrong.
+        found = [
+            task if task.severity == "critical" and task.about > died else task.lapsing(died)
+            for task in found
+        ]
     found = [task for task in found if task.starts_on <= task.lapses_on]
     return sorted(found, key=_due_and_rank) if len(found) > 1 else found
 

@@ -90,7 +90,7 @@ def identity(record: Record, timeline: Timeline) -> Identity:
         person.sex,
         person.birth_date if person.birth_date_is_exact else None,
         timeline.age_on(timeline.today.toordinal()),
-        person.died,
+        person.died or False,
     )
 
 

@@ -87,7 +87,7 @@ def summary(record: Record, timeline: Timeline) -> RecordSummary:
         name=person.name,
         sex=person.sex,
         birth_date=person.birth_date,
-        died=person.died,
+        died=person.died or False,
     )
 
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import hl7
 import pytest
 
+from gravida.clinical.task import OPEN
 from gravida.platform.database import metadata
 from tests.interop.hl7.lab import (
     FASTING,
@@ -387,6 +388,20 @@ def test_an_adt_registers_her_under_each_of_her_numbers(lab, event):
 def test_an_adt_tells_of_a_death(lab):
     adt(lab, "A08", pid(f"{lab.patient}^^^NORTH^MR") + "|" * 21 + "20260401|Y")
     assert record_of(lab.server.integration, lab.patient)["died"] == "2026-04-01"
+
+
+def test_only_an_adt_takes_back_a_death_and_a_later_critical_result_is_still_reviewed(lab):
+    her = pid(f"{lab.patient}^^^NORTH^MR") + "|" * 21
+    dead, alive = f"{her}20200401", f"{her}|N"
+    adt(lab, "A08", dead)
+    lab.post(message(alive, obr(lab.order), obx(RANDOM, 35), sender=lab.name))
+    record = record_of(lab.server.integration, lab.patient)
+    assert record["died"] == "2020-04-01"
+    assert [(one["kind"], one["status"] in OPEN) for one in record["tasks"]] == [("review", True)]
+    assert cards(lab) == []
+    adt(lab, "A08", alive)
+    assert record_of(lab.server.integration, lab.patient)["died"] is False
+    assert cards(lab)
 
 
 def cards(lab, caller=None, **more):

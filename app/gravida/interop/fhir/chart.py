@@ -130,7 +130,7 @@ class Chart:
 
     @property
     def is_said_to_live(self) -> bool:
-        return self.patient.get("deceasedBoolean") is False
+        return _died(self.patient) is False
 
     @property
     def lacks_a_page(self) -> bool:
@@ -350,6 +350,8 @@ def _ethnicity(patient: Json) -> str | None:
     return None
 
 
-def _died(patient: Json) -> date | bool:
-    written = e.text(patient, "deceasedDateTime")
-    return e.day(written, latest=True) or bool(written) or patient.get("deceasedBoolean") is True
+def _died(patient: Json) -> date | bool | None:
+    if written := e.text(patient, "deceasedDateTime"):
+        return e.day(written, latest=True) or True
+    said = patient.get("deceasedBoolean")
+    return said if type(said) is bool else None

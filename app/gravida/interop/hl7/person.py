@@ -108,9 +108,9 @@ def _name(pid: Segment) -> str | None:
     return as_name(" ".join(filter(None, (pid.text(5, 2), pid.text(5, 3), family)))) or None
 
 
-def _died(pid: Segment) -> date | bool:
+def _died(pid: Segment) -> date | bool | None:
     time = read_time(pid.text(29))
-    return time.date() if time else pid.text(30).upper() == "Y"
+    return time.date() if time else {"Y": True, "N": False}.get(pid.text(30).upper())
 
 
 def _birth_date(text: str) -> tuple[date | None, bool]:

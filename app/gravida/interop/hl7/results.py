@@ -181,6 +181,8 @@ class Oru:
 
     def _read_patient(self, patient: PatientGroup) -> None:
         person, identity = read_person(patient.pid, patient.place, self._profile.patient_authority)
+        if person.died is False and self._message.type != "ADT":
+            person = person._replace(died=None)  # A laboratory may not have heard of her death.
         subject = Subject(patient.pid, patient.place, person, identity)
         self.subjects.append(subject)
         groups = [self._read_order(subject, order) for order in patient.orders]
