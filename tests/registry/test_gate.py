@@ -84,6 +84,21 @@ def test_the_active_version_is_not_scored_on_rows_that_it_learned_from(database)
     assert np.mean(risks[:1200] == own.risks) > 0.99
 
 
+@pytest.mark.parametrize("seed", [0, 3], ids=["the same table", "another table"])
+def test_recalibrating_does_not_let_a_network_be_scored_on_rows_that_it_learned_from(
+    database, seed
+):
+    trained = activate(database, train_here(database, table(800))).candidate
+    version = train_here(database, table(800, seed), recalibrate=True)
+    found = activate(database, version, override=True)
+    assert found.auc_difference.value == pytest.approx(0, abs=0.01)
+    card = document(database, version).card
+    assert card.overall.model.auc == found.candidate.auc
+
+    twin = review(database, SITE, "gdm", train_here(database, table(800)))
+    assert twin.passed and twin.active.auc.value == pytest.approx(trained.auc.value, abs=0.01)
+
+
 def test_a_clearly_worse_model_is_refused(database):
     activate(database, train_here(database, table()))
     assert "worse_than_active" in codes(database, train_here(database, table(), inputs=["bmi"]))

@@ -50,6 +50,7 @@ class _Version(NamedTuple):
     own_rows: out_of_fold.Rows | None
     learned_from: list[Data]
     """Tables that its network was fitted on, and for which it holds no out-of-fold risks."""
+    parent: out_of_fold.Parent | None
 
     def knows(self, cohort: Cohort) -> bool:
         """The counts still match when a table has been saved again in another form."""
@@ -60,7 +61,9 @@ class _Version(NamedTuple):
         )
 
     def risks(self, cohort: Cohort) -> metrics.Floats:
-        return out_of_fold.fair_risks(self.document, self.own_rows, cohort, self.guideline)
+        return out_of_fold.fair_risks(
+            self.document, self.own_rows, cohort, self.guideline, self.parent
+        )
 
 
 def review(
@@ -106,14 +109,17 @@ def _read(connection: sa.Connection, guideline: Guideline, name: str, version: i
     own_rows, learned_from = out_of_fold.load(connection, name, version), []
     if info.origin in ("bundled", "imported") or (info.origin == "trained" and not own_rows):
         learned_from = [one.card.data for one in whole.outcomes]
-    if info.origin == "recalibrated":
+    parent = None
+    if info.origin == "recalibrated" and not (
+        parent := out_of_fold.parent_of(connection, name, document)
+    ):
         for other in store.model(connection, name).versions[:version]:
-            if other.origin in ("bundled", "imported"):
+            if other.origin != "recalibrated":
                 with suppress(Conflict):
-                    parent = store.load(connection, name, other.version)
-                    if parent.network.scaling == document.network.scaling:
-                        learned_from += [one.card.data for one in parent.outcomes]
-    return _Version(info, guideline, document, own_rows, learned_from)
+                    earlier = store.load(connection, name, other.version)
+                    if earlier.network.scaling == document.network.scaling:
+                        learned_from += [one.card.data for one in earlier.outcomes]
+    return _Version(info, guideline, document, own_rows, learned_from, parent)
 
 
 def _cohort(

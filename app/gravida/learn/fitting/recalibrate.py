@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import minimize
 
+from gravida.clinical.adjustments import multiply_odds
 from gravida.clinical.fields import phrase
 from gravida.clinical.interpretation import listed
 from gravida.learn.fitting import rules
@@ -36,8 +37,13 @@ def recalibrate(
     cohort: Cohort,
     description: Description | None = None,
     progress: Progress | None = None,
+    unlearning: Floats | None = None,
 ) -> Fitted:
-    """The same network, with the site's own line, threshold, prevalence and card."""
+    """The same network, with the site's own line, threshold, prevalence and card.
+
+    `unlearning` takes the network's log-odds of each row that it learned from out of fold.
+    """
+    unlearning = np.zeros(len(cohort)) if unlearning is None else unlearning
     said, progress = description or Description(), progress or no_progress
     outcome = cohort.outcome
     require_both_classes(outcome, cohort.groups)
@@ -48,7 +54,7 @@ def recalibrate(
     given = [name for name, values in zip(names, X.T, strict=True) if not np.isnan(values).all()]
     if not given:
         raise Invalid(f"The table has none of the model's inputs: {listed(names)}.")
-    log_odds = metrics.logit(ForwardPass(document.network).probability(X))
+    log_odds = metrics.logit(ForwardPass(document.network).probability(X)) + unlearning
     history = np.log(history_odds(cohort, meaning, names, names))
 
     def adjusted(rows: Flags) -> ModelDocument:
@@ -81,6 +87,9 @@ def recalibrate(
 
     progress(0.9, "Writing the card", [])
     final = adjusted(np.ones(len(X), bool))
+    whole, learned = panels[0].model, unlearning != 0
+    odds = np.exp(final.recalibration.slope * unlearning[learned])
+    whole[learned] = multiply_odds(whole[learned], odds)
     figures = Figures(cohort, panels, said.prevalence)
     unused = {name: "The model has no such input." for name in cohort.columns if name not in names}
     card = write_card(
@@ -94,7 +103,7 @@ def recalibrate(
         before.training.model_copy(
             update={"kind": "recalibration", "folds": FOLDS, "software": software()}
         ),
-        [*cautions, *_cautions(document, cohort, given, final.certainties)],
+        [*cautions, *_cautions(document, cohort, given, final.certainties, int(learned.sum()))],
     )
     changes = {
         "format": 2,
@@ -153,14 +162,19 @@ def _with_origin(card: Card, before: Card) -> Card:
 
 
 def _cautions(
-    document: ModelDocument, cohort: Cohort, given: list[str], kept: list[Certainty]
+    document: ModelDocument, cohort: Cohort, given: list[str], kept: list[Certainty], learned: int
 ) -> list[str]:
     before = document.card.data
     cautions = [
         "Only the level and spread of risk were fitted to this table. What raises risk was "
         f"learned elsewhere, from: {(document.card.network_data or before).source}"
     ]
-    if before.sha256 == cohort.sha256:
+    if learned:
+        cautions.append(
+            f"The network learned from {learned:,} of these rows. The overall figures allow for "
+            "that, but those with fewer inputs may flatter."
+        )
+    elif before.sha256 == cohort.sha256:
         cautions.append("The version before was made from this same table, so figures may flatter.")
     if absent := [phrase(one.name) for one in document.inputs if one.name not in given]:
         cautions.append(f"The table has no {listed(absent)}, so risks that use it are unchecked.")

@@ -41,6 +41,9 @@ def make(database: Database, site: Site, request: TrainRequest, progress: Progre
         erasures = erasures_so_far(connection)
         active = _active_document(connection, site.guideline, request)
         cohort = _cohort(connection, site, request, active)
+        parent = None
+        if active and request.recalibrate:
+            parent = out_of_fold.parent_of(connection, request.model, active)
     rows_read = len(cohort)
     request = request.model_copy(update={"source": request.source or cohort.name})
     if active and not request.outcome:
@@ -48,7 +51,8 @@ def make(database: Database, site: Site, request: TrainRequest, progress: Progre
     replaces = active.meaning if active else None
     if active and request.recalibrate:
         cohort = cohort.population_of(active.meaning)
-        fitted = recalibrate(active, cohort, request, progress)
+        unlearning = parent.unlearning(cohort, site.guideline) if parent else None
+        fitted = recalibrate(active, cohort, request, progress, unlearning)
     else:
         cohort = cohort.population_of(decide_meaning(cohort, request, replaces)[0])
         fitted = fit(cohort, request, progress, replaces)

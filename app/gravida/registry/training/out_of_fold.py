@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,14 +10,17 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
+from gravida.clinical.adjustments import multiply_odds
 from gravida.clinical.guidelines import Guideline
 from gravida.clinical.scorer import Scorer
 from gravida.learn.fitting.inputs import matrix
 from gravida.platform.database import Database, lock, now
+from gravida.platform.errors import Conflict
 from gravida.records.stores import Erasing
+from gravida.registry import store
 from gravida.registry.training.tables import training_rows
 from gravida.scoring.document import ModelDocument
-from gravida.scoring.metrics import Floats
+from gravida.scoring.metrics import Floats, logit
 from gravida.scoring.model import Model
 from gravida.tabular.cohort import Cohort
 
@@ -31,6 +35,32 @@ class Rows(NamedTuple):
 
     def take(self, rows: NDArray[np.bool_]) -> "Rows":
         return Rows(self.fingerprints[rows], self.women[rows], self.risks[rows])
+
+
+class Parent(NamedTuple):
+    """The version that was trained here, and whose network a recalibration keeps."""
+
+    document: ModelDocument
+    rows: Rows
+
+    def unlearning(self, cohort: Cohort, guideline: Guideline) -> Floats:
+        """What to add to the network's log-odds of each row, for it not to have seen that row."""
+        fair, seen = (
+            fair_risks(self.document, own, cohort, guideline) for own in (self.rows, None)
+        )
+        return np.where((fair < 1) & (seen < 1), logit(fair) - logit(seen), 0)
+
+
+def parent_of(connection: sa.Connection, name: str, document: ModelDocument) -> Parent | None:
+    for info in store.model(connection, name).versions:
+        if info.origin == "trained":
+            with suppress(Conflict):
+                other = store.load(connection, name, info.version)
+                if other.network == document.network and (
+                    rows := load(connection, name, info.version)
+                ):
+                    return Parent(other, rows)
+    return None
 
 
 def rows_of(document: ModelDocument, cohort: Cohort, risks: Floats) -> Rows:
@@ -48,11 +78,18 @@ def load(connection: sa.Connection, name: str, version: int) -> Rows | None:
 
 
 def fair_risks(
-    document: ModelDocument, own: Rows | None, cohort: Cohort, guideline: Guideline
+    document: ModelDocument,
+    own: Rows | None,
+    cohort: Cohort,
+    guideline: Guideline,
+    parent: Parent | None = None,
 ) -> Floats:
     """Each row's risk as an answer would give it: out of fold where it was fitted on that row."""
     scorer = Scorer(Model(document), guideline.applies_early)
     risks = scorer.score(matrix(cohort, scorer.columns)).probability
+    if parent:
+        shift = document.recalibration.slope * parent.unlearning(cohort, guideline)
+        risks = multiply_odds(risks, np.exp(shift))
     if own:
         _, here, there = np.intersect1d(
             _fingerprints(document, cohort), own.fingerprints, return_indices=True
