@@ -4,8 +4,9 @@ import csv
 
 from playwright.sync_api import expect
 
-from tests.console.helpers import MARKUP, sheets, smallest_print
+from tests.console.helpers import MARKUP, Person, sheets, smallest_print, words
 from tests.records.journeys import Woman
+from tests.records.support import ago
 
 RAISED = {"fasting_glucose": 5.8, "glucose_1h": 11.0, "glucose_2h": 9.1}
 
@@ -69,3 +70,23 @@ def test_working_down_the_list(clinic, open_console, inspect_page):
     page.goto("/console/worklist?show=upcoming&kind=gdm_test&limit=1")
     page.get_by_role("link", name=booked.number).click()
     page.wait_for_url(f"/console/records/{booked.record_id}")
+
+
+def test_a_note_outlasts_the_end_of_its_task(server):
+    lee, her = Person(server, server.clinician.key), Woman(server)
+    her.rest(140, gestational_weeks=10)
+    id = her.task("gdm_test")["id"]
+    server.clinician.post(f"/tasks/{id}/close", json={"reason": "declined"}).raise_for_status()
+    reply = lee.post(f"/console/tasks/{id}/contact", said="She will come", remind_on=ago(-3))
+    assert "The task had ended" in words(reply) and "She will come" in words(reply)
+    task = her.task("gdm_test")
+    assert (task["status"], task["remind_on"]) == ("closed", None)
+    assert task["history"][-1]["note"] == "She will come"
+    reply = lee.post(f"/console/tasks/{id}/close", reason="moved", note=MARKUP)
+    assert reply.status_code == 409 and f"not saved: {MARKUP}" in words(reply)
+
+    result = her.rest(0, **RAISED)
+    id = her.task("referral")["id"]
+    server.clinician.post(f"/predictions/{result['id']}/withdraw", json={"reason": "Not hers."})
+    reply = lee.post(f"/console/tasks/{id}/contact", said="Told her of the result")
+    assert reply.status_code == 404 and "not saved: Told her of the result" in words(reply)

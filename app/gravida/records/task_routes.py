@@ -47,7 +47,7 @@ def reopen_task(caller: Clinician, work: Work, id: Name) -> TaskView:
 def record_contact(
     caller: Clinician, work: Work, id: Name, body: Contact | None = None
 ) -> TaskView:
-    """Someone tried to reach her. The task stays open."""
+    """Someone tried to reach her. The status stays, and only an open task takes a reminder."""
     return work.contact(caller, id, body or Contact())
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from pydantic import Field
 
 from gravida.auth import audit
-from gravida.clinical.task import OPEN, CloseReason
+from gravida.clinical.task import OPEN, CloseReason, TaskStatus
 from gravida.platform.bodies import Body, Name, Reason
 from gravida.platform.database import Database
 from gravida.platform.errors import Conflict, Invalid
@@ -66,12 +66,14 @@ class TaskWork:
         return self._get(id)
 
     def contact(self, actor: audit.Actor, id: str, body: Contact) -> TaskView:
+        """It took place even if the task ended meanwhile, so only the reminder needs it open."""
         today, remind_on = self._keeper.clock.today(), body.remind_on
         if remind_on and not today <= remind_on <= today + LONGEST_WAIT:
             cause = "must be from today to a year ahead."
             raise Invalid(f"remind_on {cause}", field="remind_on", plain=f"A reminder {cause}")
-        with self._working(actor, id, "task.contacted") as (batch, _):
-            _change(batch, id, remind_on=remind_on and remind_on.toordinal())
+        with self._working(actor, id, "task.contacted", get_args(TaskStatus)) as (batch, task):
+            day = remind_on.toordinal() if remind_on and task.status in OPEN else None
+            _change(batch, id, remind_on=day)
             _add_event(batch, actor, id, "contact", body.result, body.note)
         return self._get(id)
 

@@ -12,6 +12,7 @@ from fastapi.responses import StreamingResponse
 
 from gravida.auth.principal import Principal, Role
 from gravida.clinical import task_wording
+from gravida.clinical.task import OPEN
 from gravida.console import pages
 from gravida.console.page_request import AsClinician, PageRequest, SignedIn
 from gravida.platform.bodies import Body, Name, saved_as
@@ -143,6 +144,9 @@ def _act(
         task = act(page.caller, id, validated(body, boxes))
     except (Conflict, Invalid) as error:
         return _task_page(page, id, error)
+    if body is Contact and task.status not in OPEN:
+        query = urlencode(_kept(page) | {"done": "task-ended"})
+        return pages.redirect(f"/console/tasks/{id}?{query}")
     return pages.redirect(_way_back(page, task, done=done))
 
 
