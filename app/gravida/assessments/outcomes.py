@@ -163,10 +163,13 @@ class Outcomes:
 
     def _standing(self, known: list[_Known]) -> _Known:
         """The first prediction, so that neither chart views nor early results choose it."""
+        own = self._keeper.guideline.name
+        ours = {one.target for one in known if one.row.guideline == own and not one.row.superseded}
+        # What is recorded of another guideline's outcome says nothing of the site's.
+        known = [one for one in known if one.row.guideline == own or one.target in ours or not ours]
         if recorded := [one for one in known if one.is_recorded]:
             latest = max(recorded, key=lambda one: one.row.recorded_at)
             known = [one for one in known if one.outcome == latest.outcome]
-        own = self._keeper.guideline.name
         return min(known, key=lambda one: (one.row.superseded, one.row.guideline != own))
 
     def _is_forecast(self, known: _Known) -> bool:
