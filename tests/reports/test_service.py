@@ -16,7 +16,7 @@ from gravida.scoring.metrics import observed_over_expected
 from tests.harness import Site
 from tests.records.support import ago
 from tests.reports.support import DUE, fill_hospital
-from tests.training.support import ok
+from tests.training.support import SITE, ok
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def test_counts_and_measures(hospital):
 def test_a_window_that_closes_counts_with_no_write(hospital):
     def on(days_ahead):
         clock = Clock(ZoneInfo("UTC"), lambda: datetime.now(UTC) + timedelta(days_ahead))
-        return service_report(hospital.site.database, clock, Period()).measures
+        return service_report(hospital.site.database, SITE._replace(clock=clock), Period()).measures
 
     # They are 90 days pregnant today, and 28 weeks is 196.
     assert [on(days)["tested"].denominator for days in (106, 107)] == [57, 68]

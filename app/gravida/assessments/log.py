@@ -152,6 +152,12 @@ def record_ids(connection: sa.Connection, ids: Collection[str]) -> dict[str, str
     return dict(connection.execute(query).all())
 
 
+def one_for_each_woman(connection: sa.Connection, rows: Sequence[Any]) -> list[Any]:
+    """Of the answers in one record, or in those that were merged with it, the last row."""
+    merged = store.survivors(connection, {row.record_id for row in rows if row.record_id})
+    return list({merged.get(row.record_id, row.record_id) or row.id: row for row in rows}.values())
+
+
 def as_logged(
     connection: sa.Connection, rows: Sequence[sa.Row[*tuple[Any, ...]]], whole: bool = True
 ) -> list[Logged]:

@@ -46,7 +46,7 @@ def compare(
     except Invalid:
         return Accuracy(note="No answer has an outcome yet.")
     if pair[1].meaning.pregnant:
-        halves = half_tests.left_out_of(cohort, connection, site.clock, name, where)
+        halves = half_tests.left_out_of(cohort, connection, site, name, where)
         if halves.are_many:
             return Accuracy(note=str(halves))
     cohort = cohort.population_of(pair[0].meaning).population_of(pair[1].meaning)

@@ -148,7 +148,7 @@ def _newest(connection: sa.Connection, name: str, window: Window) -> list[sa.Row
         )
     ]
     rows.sort(key=lambda row: row.id)
-    return list({row.record_id or row.id: row for row in rows}.values())
+    return log.one_for_each_woman(connection, rows)
 
 
 def _compare(

@@ -8,6 +8,7 @@ from gravida.console.page_request import AsAdmin, PageRequest
 from gravida.platform.bodies import saved_as
 from gravida.platform.errors import Invalid
 from gravida.platform.problems import validated
+from gravida.registry.site import Site
 from gravida.reports.service import spreadsheet
 from gravida.reports.service.measures import DIMENSIONS, Dimension
 from gravida.reports.service.report import Period, ServiceReport, service_report
@@ -17,7 +18,7 @@ router = APIRouter()
 
 def _report(page: PageRequest, since: str, until: str) -> ServiceReport:
     period = validated(Period, {"since": since, "until": until})
-    return service_report(page.database, page.services.clock, period)
+    return service_report(page.database, Site.of(page.services.settings), period)
 
 
 @router.get("/report")

@@ -119,7 +119,7 @@ def _cohort(
     assert active
     cohort = logged_cohort(connection, site, request.model, active.meaning)
     if active.meaning.pregnant:
-        halves = half_tests.left_out_of(cohort, connection, site.clock, request.model)
+        halves = half_tests.left_out_of(cohort, connection, site, request.model)
         if halves.are_many:
             raise Invalid(f"{halves} Until then, train from a table.", field="from_outcomes")
     return cohort

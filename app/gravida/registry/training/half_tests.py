@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from gravida.assessments.entries import PATIENT, read_patient
 from gravida.assessments.tables import outcomes, predictions
 from gravida.clinical.fields import POST_LOAD
-from gravida.platform.clock import Clock
+from gravida.clinical.labels import pregnancy_label
+from gravida.clinical.timeline import Timeline
 from gravida.platform.paging import in_pieces
 from gravida.platform.prepared import KEYS, PreparedQuery
 from gravida.platform.sampling import PARTS, in_sample, parts_for
+from gravida.records import store
+from gravida.records.tables import records
+from gravida.registry.site import Site
 from gravida.tabular.cohort import Cohort
 
 MOST_SHARE = 0.1
@@ -30,8 +33,10 @@ _LABELS = PreparedQuery(
     .join_from(predictions, outcomes)
     .where(_hers)
 )
-_INCOMPLETE = PreparedQuery(
-    sa.select(_c.record_id, *PATIENT).where(_hers, _c.live, _c.finding == "incomplete")
+_names_a_draw = sa.or_(*map(_c.inputs.contains, (*POST_LOAD, "glucose_timing")))
+_MAYBE_TESTED = PreparedQuery(sa.select(_c.record_id).where(_hers, _c.live, _names_a_draw))
+_MERGED_INTO = PreparedQuery(
+    sa.select(records).where(records.c.merged_into.in_(KEYS), records.c.merged_into.is_not(None))
 )
 
 
@@ -53,26 +58,47 @@ class HalfTests(NamedTuple):
 
 
 def among(
-    connection: sa.Connection, clock: Clock, model: str, record_ids: Collection[str]
+    connection: sa.Connection, site: Site, model: str, record_ids: Collection[str]
 ) -> HalfTests:
     """Of these women, to whom a model for pregnancy gave a risk."""
-    labels = [row for row in _LABELS.rows_for(connection, record_ids) if row.model == model]
+    woman = _women(connection, record_ids)
+    labels = [row for row in _LABELS.rows_for(connection, woman) if row.model == model]
     non_cases = sum(row.counts and not row.outcome for row in labels)
     if not any(row.derived for row in labels):  # People record a non-case as readily as a case.
         return HalfTests(0, non_cases)
-    unlabelled = set(record_ids) - {row.record_id for row in labels}
-    women = {
-        row.record_id
-        for row in _INCOMPLETE.rows_for(connection, unlabelled)
-        if not read_patient(row, clock).values.keys().isdisjoint(POST_LOAD)
-    }
-    return HalfTests(len(women), non_cases)
+    labelled = {woman[row.record_id] for row in labels}
+    unlabelled = [home for home, her in woman.items() if her not in labelled]
+    # An answer that did not know of her pregnancy calls half a test normal, so her record decides.
+    tested = {woman[home] for (home,) in _MAYBE_TESTED.rows_for(connection, unlabelled)}
+    today, found = site.clock.today(), store.load(connection, tested).values()
+    timelines = (Timeline(one.submissions(), site.guideline, today) for one in found)
+    return HalfTests(sum(map(_is_half_tested, timelines)), non_cases)
+
+
+def _is_half_tested(timeline: Timeline) -> bool:
+    return any(
+        test.pregnancy
+        and test.verdict.finding == "incomplete"
+        and not test.patient.values.keys().isdisjoint(POST_LOAD)
+        and not pregnancy_label(timeline, test.pregnancy)
+        for day in timeline.days_after_a_load
+        for test in timeline.tests_on(day)
+    )
+
+
+def _women(connection: sa.Connection, record_ids: Collection[str]) -> dict[str, str]:
+    """Every record that their answers were filed in, with the one that holds it now."""
+    merged = store.survivors(connection, record_ids)
+    found = newest = {id: id for id in (merged.get(one, one) for one in record_ids)}
+    while newest := {id: found[into] for id, into in _MERGED_INTO.rows_for(connection, newest)}:
+        found = found | newest
+    return found
 
 
 def left_out_of(
     cohort: Cohort,
     connection: sa.Connection,
-    clock: Clock,
+    site: Site,
     model: str,
     *where: sa.ColumnElement[bool],
 ) -> HalfTests:
@@ -83,5 +109,5 @@ def left_out_of(
     query = sa.select(scored).where(in_sample(_c.record_id, parts))
     pieces = in_pieces(connection, _c.record_id)
     ids = {id for piece in pieces for id in connection.scalars(query.where(piece)).all() if id}
-    women = among(connection, clock, model, ids).women * PARTS // parts
+    women = among(connection, site, model, ids).women * PARTS // parts
     return HalfTests(women, int((~cohort.outcome).sum()))

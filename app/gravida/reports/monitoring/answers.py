@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import sqlalchemy as sa
 
 from gravida.assessments.entries import PATIENT
-from gravida.assessments.log import OUTCOME, SUPERSEDED
+from gravida.assessments.log import OUTCOME, SUPERSEDED, one_for_each_woman
 from gravida.assessments.tables import outcomes, predictions
 from gravida.platform.clock import Clock
 from gravida.platform.database import Identifier
@@ -79,11 +79,10 @@ class Answers:
     def sample(self, volume: int) -> list[Any]:
         """The inputs, probabilities and guidelines of up to `SAMPLE` answers, one to a record."""
         chosen, _ = self._evenly(_id, self._wanted, volume, SAMPLE)
-        woman = sa.func.coalesce(predictions.c.record_id, _id).label("woman")
         about = predictions.c["record_id", "probability", "guideline"]
-        query = sa.select(woman, *PATIENT, *about, OUTCOME).where(chosen)
+        query = sa.select(_id, *PATIENT, *about, OUTCOME).where(chosen)
         newest_first = self._connection.execute(query.order_by(_id.desc())).all()
-        return list({row.woman: row for row in newest_first}.values())
+        return one_for_each_woman(self._connection, newest_first)
 
     def with_outcomes(self, volume: int | None, not_under: list[str]) -> Known:
         """One answer for each pregnancy. Those under the guidelines in `not_under` are left out."""

@@ -19,6 +19,7 @@ from gravida.platform.clock import Clock
 from gravida.platform.database import Database
 from gravida.platform.errors import Conflict
 from gravida.registry import objections, store
+from gravida.registry.site import Site
 from gravida.registry.training import half_tests
 from gravida.reports.monitoring.answers import Answers, Interval
 from gravida.reports.monitoring.drift import FEWEST_VALUES, Drift, drift
@@ -84,7 +85,9 @@ def report(
         sample = answers.sample(volume)
         known = answers.with_outcomes(volume, others)
         are_enough = len(known.risks) >= SMALLEST_GROUP
-        skew = _skew(connection, clock, name, whole, sample) if are_enough else None
+        skew = (
+            _skew(connection, Site(guideline, clock), name, whole, sample) if are_enough else None
+        )
 
     card = document.card
     inputs = _input_drift(sample, card, clock)
@@ -132,12 +135,12 @@ def miscalibration(
         if not (figures and _is_miscalibrated(figures)):
             return None
         sample = answers.sample(answers.rough_volume())
-        return None if _skew(connection, clock, name, whole, sample) else figures
+        return None if _skew(connection, Site(guideline, clock), name, whole, sample) else figures
 
 
 def _skew(
     connection: sa.Connection,
-    clock: Clock,
+    site: Site,
     name: str,
     document: ModelDocument,
     sample: list[sa.Row[Any]],
@@ -146,7 +149,7 @@ def _skew(
     if not document.meaning.pregnant:
         return None
     sample = sample[:: max(len(sample) // half_tests.SAMPLE, 1)]
-    found = half_tests.among(connection, clock, name, {row.record_id for row in sample} - {None})
+    found = half_tests.among(connection, site, name, {row.record_id for row in sample} - {None})
     with_no_record = sum(row.outcome is False and not row.record_id for row in sample)
     found = found._replace(non_cases=found.non_cases + with_no_record)
     return f"In a sample of {len(sample):,}, {found}" if found.are_many else None

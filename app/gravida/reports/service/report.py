@@ -9,11 +9,11 @@ import numpy as np
 import sqlalchemy as sa
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from gravida.platform.clock import Clock
 from gravida.platform.database import Database
 from gravida.platform.sampling import in_sample, parts_for
 from gravida.records import store
 from gravida.registry.loaded import PREGNANT_MODEL
+from gravida.registry.site import Site
 from gravida.registry.training import half_tests
 from gravida.reports.service.measures import (
     AGE_BANDS,
@@ -95,8 +95,8 @@ class ServiceReport(Counts):
     )
 
 
-def service_report(database: Database, clock: Clock, period: Period) -> ServiceReport:
-    today, in_period = clock.today(), []
+def service_report(database: Database, site: Site, period: Period) -> ServiceReport:
+    today, in_period = site.clock.today(), []
     sums = _sums(today.toordinal())
     keys = summaries.c[tuple(DIMENSIONS)]
     if period.since:
@@ -106,7 +106,7 @@ def service_report(database: Database, clock: Clock, period: Period) -> ServiceR
     query = sa.select(*keys, *sums.values()).where(*in_period).group_by(*keys)
     with database.read() as connection:
         rows, aliases = connection.execute(query).all(), store.aliases(connection)
-        skew = _skew(connection, clock, in_period, sum(row[len(keys)] for row in rows))
+        skew = _skew(connection, site, in_period, sum(row[len(keys)] for row in rows))
 
     # A sum of no values is null.
     cells = np.array([row[len(keys) :] for row in rows], float).reshape(len(rows), len(sums))
@@ -138,13 +138,13 @@ def service_report(database: Database, clock: Clock, period: Period) -> ServiceR
 
 
 def _skew(
-    connection: sa.Connection, clock: Clock, in_period: list[sa.ColumnElement[bool]], size: int
+    connection: sa.Connection, site: Site, in_period: list[sa.ColumnElement[bool]], size: int
 ) -> str | None:
     """Judged on an even sample of the period's `size` pregnancies. It gives no count away."""
     hers = summaries.c.record_id
     sampled = in_sample(hers, parts_for(half_tests.SAMPLE, size))
     ids = set(connection.scalars(sa.select(hers).where(summaries.c.booked, sampled, *in_period)))
-    return SKEWED if half_tests.among(connection, clock, PREGNANT_MODEL, ids).are_many else None
+    return SKEWED if half_tests.among(connection, site, PREGNANT_MODEL, ids).are_many else None
 
 
 def _sums(today: int) -> dict[str, sa.ColumnElement[Any]]:

@@ -8,6 +8,7 @@ from gravida.auth.roles import Admin, api_router
 from gravida.platform.bodies import saved_as
 from gravida.platform.services import Db, provided
 from gravida.records.keeper import RecordKeeper
+from gravida.registry.site import Site
 from gravida.reports.service import spreadsheet
 from gravida.reports.service.report import Period, ServiceReport, service_report
 
@@ -29,7 +30,7 @@ def get_service_report(
     _: Admin, database: Db, keeper: Keeper, query: Annotated[ReportQuery, Query()]
 ) -> ServiceReport | Response:
     """Who was tested, diagnosed and followed up. By default it covers all time."""
-    report = service_report(database, keeper.clock, query)
+    report = service_report(database, Site(keeper.guideline, keeper.clock), query)
     if query.format == "json":
         return report
     content = spreadsheet.write_spreadsheet(report)
