@@ -14,7 +14,7 @@ from gravida.auth.audit import Actor
 from gravida.clinical.observation import Observation
 from gravida.clinical.submission import Submission
 from gravida.interop.facts import voided
-from gravida.interop.hl7.deletions import deleted_in
+from gravida.interop.hl7.deletions import deleted_in, no_longer_in
 from gravida.interop.hl7.identity import patient_id_of
 from gravida.interop.hl7.order_cases import arrival_of
 from gravida.interop.hl7.order_reader import OrderReader, reads_whole_record
@@ -32,6 +32,7 @@ from gravida.interop.hl7.wire import MessageRefused
 from gravida.interop.hl7.workload import MANY_ORDERS, NearestValues
 from gravida.platform.services import Services
 from gravida.records.filing import Arrival, Filing, RecordBatch
+from gravida.records.identity import traits_of
 from gravida.records.keeper import RecordKeeper
 from gravida.records.record import Record, with_facts
 
@@ -128,13 +129,13 @@ class OrderProcessor:
         own_id = patient_id_of(person, sent.sender_id, self.reader.profiles[sent.sender_id])
         return Arrival(Submission(person, observed, at, SOURCE), own_id, sent.caller.id)
 
-    def take(self, sent: Sent) -> Taken:
-        """Apply a message that has been loaded."""
+    def take(self, sent: Sent, again: bool = False) -> Taken:
+        """Apply a message that has been loaded. Read `again`, it gives only its results anew."""
         oru = sent.oru
         for order in filter(None, map(self.orders.get, oru.order_ids)):
             if len(order.slots) > MAX_RESULTS:
                 raise MessageRefused(207, f"An order is over the limit of {MAX_RESULTS} results.")
-        taken = [self._take_subject(one, sent) for one in oru.subjects]
+        taken = [self._take_subject(one, sent, again) for one in oru.subjects]
         notes = []
         if not all(current for current, _ in taken):
             notes.append("A result was passed over: a later message replaced it.")
@@ -142,11 +143,12 @@ class OrderProcessor:
             notes.append(f"Results not read, as their code or unit is not mapped: {count}.")
         return Taken(notes, [record_id for _, record_id in taken])
 
-    def _take_subject(self, subject: Subject, sent: Sent) -> tuple[bool, str | None]:
+    def _take_subject(self, subject: Subject, sent: Sent, again: bool) -> tuple[bool, str | None]:
         """Returns whether no result was out of date, and the record that she was filed in."""
         stamp = Stamp(sent.oru.sent.timestamp() if sent.oru.sent else None, sent.id)
         current, taken = True, []
-        if subject.deletions and not sent.oru.is_test:
+        told = self._record_of(subject, sent) if again else None
+        if subject.deletions and not (again or sent.oru.is_test):
             self._delete_diagnoses(subject, sent)
         for report in subject.reports.values():
             if moved := self._corrected_already(report, stamp, sent):
@@ -168,12 +170,14 @@ class OrderProcessor:
             elif is_new_to_her:
                 order.corrected_at = stamp.sent
             order.take_heading(subject.person, report, stamp)
+            if told:
+                order.forget(no_longer_in(told, order.person))
             current &= order.take(report, stamp)
             taken.append((order, before is None or before != order.content(with_pending)))
         filings = [self.change(order, sent.caller, revised) for order, revised in taken]
         self._share_context([order for order, _ in taken])
         filing = next(filter(None, filings), None)
-        if filing is None and not sent.oru.is_test:
+        if filing is None and not (told or sent.oru.is_test):
             filing = self.batch.add(self._about(subject, sent))
         record_id = filing.filed.home_id if filing else None
         for order, _ in taken:
@@ -182,14 +186,20 @@ class OrderProcessor:
 
     def _delete_diagnoses(self, subject: Subject, sent: Sent) -> None:
         record, about = self._record_of(subject, sent), self._about(subject, sent)
-        found = list(deleted_in(record, subject.deletions, sent.sender_id)) if record else []
+        if record is None:
+            return
+        traits = traits_of(about.submission)
+        found = list(deleted_in(record, subject.deletions, sent.sender_id, traits))
         self.load_orders(filed.subject for filed, _ in found if filed.subject)
         for filed, facts in found:
             if filed.sender_id != sent.caller.id and not reads_whole_record(sent.caller):
                 continue
             if not filed.subject:
-                # A fact is replaced only under the key that sent it.
-                void = with_facts(about.submission, voided(facts))
+                # A fact is replaced only under the key that sent it, which must learn nothing new.
+                void = about.submission
+                if filed.sender_id != sent.caller.id:
+                    void = void._replace(person=filed.submission.person._replace(died=None))
+                void = with_facts(void, voided(facts))
                 self.batch.add(about._replace(submission=void, sender_id=filed.sender_id))
             elif order := self.orders.get(filed.subject):
                 order.forget(facts)

@@ -20,7 +20,7 @@ MAX_MESSAGES = 200
 OF_ONE_ORDER = ANY_RESULT | {"ogtt_load", "insulin_2h"}
 _AMENDING = (*CORRECTIONS, *WITHDRAWN)
 _PENDING = ("preliminary", "registered", "unknown")
-_END_TESTING = ("known_diabetes", "gdm")
+END_TESTING = ("known_diabetes", "gdm")
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ class Order:
             return
         if self.person.conditions and not person.conditions:
             # A later piece or a correction often has no DG1. What would end her tests needs one.
-            kept = (one for one in self.person.conditions if one.kind not in _END_TESTING)
+            kept = (one for one in self.person.conditions if one.kind not in END_TESTING)
             person = person._replace(conditions=tuple(kept))
         if person != self.person and _without_sources(person) != _without_sources(self.person):
             self.person = person

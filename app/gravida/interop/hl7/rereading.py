@@ -126,7 +126,7 @@ def _read_some(
                     oru, row.id, sender_id, Actor(row.caller_id, row.caller), row.received_at
                 )
                 work.load([sent])
-                notes = work.take(sent).notes
+                notes = work.take(sent, again=True).notes
             except MessageRefused as refusal:
                 notes, held, remapped = [str(refusal)], True, row.remapped
             else:
