@@ -467,11 +467,20 @@ def test_what_is_sent_again_as_entered_in_error_leaves_her_record(server, resour
         (condition("O24.410"), condition("O24.410", verificationStatus=coded("x", "unconfirmed"))),
         (condition("E11.9"), condition("R73.03", verificationStatus=coded("x", "refuted"))),
         (STEROID, STEROID | {"status": "not-done"}),
+        (STEROID | {"status": "not-done"}, STEROID),
     ],
 )
 def test_a_later_version_takes_back_what_it_no_longer_says(server, first, then):
     dating, first, then = weeks(26, days=5), first | {"id": "one"}, then | {"id": "one"}
     assert read_in_turn(server, dating, first, then) == read_in_turn(server, dating, then)
+
+
+def test_a_corrected_code_stands_whenever_the_original_comes(server):
+    original = observation("1558-6", 140, id="one")
+    corrected = observation("2345-7", 140, id="one", status="corrected")
+    alone = read_in_turn(server, corrected)
+    assert read_in_turn(server, corrected, original) == alone
+    assert read_in_turn(server, original, corrected, original) == alone
 
 
 def test_the_id_of_a_contained_result_names_nothing_in_another_report(server):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 
-from gravida.clinical.observation import CORRECTIONS, Condition
+from gravida.clinical.observation import CORRECTIONS, WITHDRAWN, Condition
 from gravida.clinical.submission import Submission
 from gravida.clinical.timeline import Timeline
 from gravida.records.encoding import Fact
@@ -91,13 +91,14 @@ def current_versions(filed: Sequence[Filed]) -> list[Submission]:
     replaced: set[int] = set()
     stale: set[str] = set()
     for one in charts:
-        for fact in facts_of(one.submission):
+        facts = facts_of(one.submission)
+        for fact in facts:
             # A bare type, such as "Observation", is a resource that came with no id.
             if not fact.source or fact.source.isalpha():
                 continue
             latest = resources[one.sender_id, fact.source]
             for holder, earlier in latest.values():
-                if holder is not one and (loser := _replaced(earlier, fact)):
+                if holder is not one and (loser := _replaced(earlier, fact, facts)):
                     replaced.add(id(loser))
                     stale.add(holder.id if loser is earlier else one.id)
             if id(fact) not in replaced:
@@ -114,15 +115,21 @@ def _has_sources(submission: Submission) -> bool:
     return bool(submission.person.conditions) or any(map(_source, submission.observations))
 
 
-def _replaced(earlier: Fact, later: Fact) -> Fact | None:
+def _replaced(earlier: Fact, later: Fact, with_later: Sequence[Fact]) -> Fact | None:
     """Which of two versions of a resource gives way. A correction stands whenever it came."""
     if isinstance(earlier, Condition) or isinstance(later, Condition):
         return earlier if earlier[0] == later[0] else None
     ranks = _RANKS.get(earlier.status, 0), _RANKS.get(later.status, 0)
     if earlier.field != later.field:
         # Only a new status shows that its code was corrected, and this is not another component.
-        is_recoded = ranks[1] > max(ranks[0], _RANKS["final"]) and earlier.time == later.time
-        return earlier if is_recoded else None
+        if ranks[0] == ranks[1] or max(ranks) <= _RANKS["final"] or earlier.time != later.time:
+            return None
+        if ranks[1] > ranks[0]:
+            return earlier
+        is_panel = any((one[0], one.source) == (earlier.field, later.source) for one in with_later)
+        return None if is_panel else later
+    if earlier.field == "corticosteroids" and earlier.status in WITHDRAWN:
+        return earlier  # A dose that was charted as not done may be given after all.
     if ranks == (1, 1) and earlier.time != later.time:
         return None  # The id was used again for another result.
     return earlier if ranks[1] >= ranks[0] else later
