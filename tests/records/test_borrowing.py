@@ -154,6 +154,23 @@ def test_a_lower_result_that_day_leaves_the_diabetes_range_standing(
     assert open_kinds(ehr, her).isdisjoint(kinds)
 
 
+@pytest.mark.parametrize(("corrected", "is_referred"), [("08", False), ("11", True)])
+def test_a_correction_takes_back_only_the_result_of_its_own_time(hospital, corrected, is_referred):
+    her, ehr = number(), hospital.integration
+    results = [
+        observation(status + hour, "1558-6", value, "mg/dL", 1, status)
+        | {"effectiveDateTime": f"{ago(1)}T{hour}:00:00Z"}
+        for hour, value, status in [
+            ("08", 140, "final"),
+            ("11", 82, "final"),
+            (corrected, 80, "corrected"),
+        ]
+    ]
+    answer = assess_chart(ehr, chart(her, observation("g", "49051-6", 26, "wk", 3), *results))
+    tasks = ehr.get(f"/records/{answer['record_id']}").json()["tasks"]
+    assert any(one["kind"] == "referral" for one in tasks) == is_referred
+
+
 @pytest.mark.parametrize(
     ("days_ago", "own_load", "is_diagnosed", "kinds"),
     [

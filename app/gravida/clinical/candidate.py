@@ -16,7 +16,7 @@ from gravida.clinical.guidelines import (
     Threshold,
 )
 from gravida.clinical.loinc import measured_as
-from gravida.clinical.observation import Observation
+from gravida.clinical.observation import CORRECTIONS, Observation
 from gravida.clinical.patient import NUMBERS
 from gravida.clinical.submission import Submission
 
@@ -102,6 +102,13 @@ class Candidate:
         """By its value or its flag. The limit of pregnancy holds for anyone who may be pregnant."""
         seen = self.seen
         return (seen.critical and is_flagged(seen)) or has_critical_value(seen, pregnant)
+
+    def is_corrected_in(self, rows: Iterable["Candidate"]) -> bool:
+        """Whether a correction of the same field and time has come under another id."""
+        corrections = (one for one in rows if one.seen.status in CORRECTIONS)
+        return self.seen.status not in CORRECTIONS and any(
+            (one.field, one.moment) == (self.field, self.moment) for one in corrections
+        )
 
     def in_words(self) -> str:
         seen = self.seen

@@ -120,12 +120,23 @@ def _is_long_ago(day: date | None) -> bool:
 def merged_person(people: Iterable[Person]) -> Person:
     """The latest word on each thing, from the oldest statement to the newest."""
     sex = birth_date = name = None
-    died: date | bool = False
     exact = False
     for one in people:
         sex, name = one.sex or sex, one.name or name
-        if one.died is not None and not (one.died is True and died):
-            died = one.died
         if one.birth_date and (one.birth_date_is_exact or not exact):
             birth_date, exact = one.birth_date, one.birth_date_is_exact
-    return Person(None, sex, birth_date, (), exact or not birth_date, (), name, died)
+    return Person(None, sex, birth_date, (), exact or not birth_date, (), name)
+
+
+def death_in(submissions: Iterable[Submission]) -> date | bool:
+    """By the last to be sent that tells of her death or denies it, since messages may be late."""
+    died: date | bool = False
+    since = UNDATED
+    for one in submissions:
+        if (said := one.person.died) is None:
+            continue
+        sent = moment_of(one.at)
+        is_whole_day = not (one.at.hour or one.at.minute)  # An order is dated by its day alone.
+        if sent + is_whole_day >= since:
+            died, since = died if said is True and died else said, max(sent, since)
+    return died

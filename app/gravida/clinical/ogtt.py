@@ -77,11 +77,18 @@ def _give_load(log: SelectionLog, stated: Candidate, to: Candidate, draws: list[
     return bool(beside)
 
 
+def may_be_late(load: Candidate) -> bool:
+    """An answer asks for a test's load, which often comes dated by the day that it is sent.
+
+    A dose that a laboratory or a chart reports is of its own day, even if no draw has come yet.
+    """
+    return not (load.seen.order or load.seen.code)
+
+
 def _awaiting_load(stated: Candidate, draws: list[Candidate]) -> Candidate | None:
-    """An answer asks for a test's load, which often comes dated by the day that it is sent."""
     recent = (row for row in draws if 0 < stated.day - row.day <= LATE_ANSWER_DAYS)
     found = newest_first(row for row in recent if row.field in POST_LOAD)
-    return found[0] if found and found[0].load is None else None
+    return found[0] if found and found[0].load is None and may_be_late(stated) else None
 
 
 def _lacks_its_load(row: Candidate, draws: list[Candidate]) -> bool:

@@ -10,8 +10,8 @@ from gravida.clinical.answer import Severity
 from gravida.clinical.candidate import Candidate
 from gravida.clinical.fields import GLUCOSE
 from gravida.clinical.guidelines import DIABETES
-from gravida.clinical.loinc import NEVER_USED, OTHER_GLUCOSE
-from gravida.clinical.observation import CORRECTIONS, WITHDRAWN
+from gravida.clinical.loinc import NEVER_USED, OTHER_GLUCOSE, OTHER_HBA1C
+from gravida.clinical.observation import WITHDRAWN
 from gravida.clinical.pathway import DIABETES_RANGE_IN_PREGNANCY
 from gravida.clinical.patient import Patient, patient_or_error
 from gravida.clinical.selection_log import CRITICAL_DAYS, YEAR
@@ -55,13 +55,18 @@ def context_reviews(timeline: Timeline) -> list[Task]:
                 readings.append((next(iter(test.rows.values())), test.verdict))
     if OTHER_GLUCOSE in timeline.rows:
         readings += _untimed(timeline)
+    doubtful = [
+        (row, verdict.unknowns)
+        for row, verdict in readings
+        if verdict.finding not in DIAGNOSES and not set(DIAGNOSES).isdisjoint(verdict.possible)
+    ]
+    if OTHER_HBA1C in timeline.rows:
+        doubtful += [(row, ()) for row in _unread_hba1cs(timeline)]
     concerns = []
-    for row, verdict in readings:
-        if verdict.finding in DIAGNOSES or set(DIAGNOSES).isdisjoint(verdict.possible):
-            continue
+    for row, unknowns in doubtful:
         pregnancy = timeline.pregnancies.holding(row.day)
         until = timeline.diagnoses.screened_until(pregnancy) if pregnancy else NEVER
-        concerns.append(_Concern(row, POSSIBLE_DIAGNOSIS, "warning", until, verdict.unknowns))
+        concerns.append(_Concern(row, POSSIBLE_DIAGNOSIS, "warning", until, unknowns))
     return list(_one_a_day(timeline, concerns)) if concerns else []
 
 
@@ -96,11 +101,7 @@ def _alarming_values(timeline: Timeline) -> list[_Concern]:
         else:
             continue
         rows = timeline.rows[row.seen.field]
-        corrections = (one for one in rows if one.seen.status in CORRECTIONS)
-        is_corrected = row.seen.status not in CORRECTIONS and any(
-            one.moment == row.moment for one in corrections
-        )
-        if row.seen.status not in WITHDRAWN and not is_corrected:
+        if row.seen.status not in WITHDRAWN and not row.is_corrected_in(rows):
             concerns.append(concern)
     return concerns
 
@@ -135,6 +136,15 @@ def _untimed(timeline: Timeline) -> Iterator[tuple[Candidate, Verdict]]:
         patient = patient_or_error(given, date.fromordinal(day))
         if isinstance(patient, Patient):
             yield row, judge(situation_of(patient, timeline.guideline))
+
+
+def _unread_hba1cs(timeline: Timeline) -> Iterator[Candidate]:
+    """Each in the diabetes range whose code is not read, until she has one that is."""
+    rows, last = timeline.rows[OTHER_HBA1C], next(timeline.sound("hba1c"), None)
+    for row in rows:
+        is_void = row.seen.status in WITHDRAWN or row.is_corrected_in(rows)
+        if row.meets(DIABETES["hba1c"]) and not (is_void or (last and last.day >= row.day)):
+            yield row
 
 
 def _one_a_day(timeline: Timeline, concerns: list[_Concern]) -> Iterator[Task]:

@@ -16,7 +16,13 @@ from gravida.clinical.candidate import Candidate
 from gravida.clinical.dates import whole_years
 from gravida.clinical.diagnosed import Diagnoses
 from gravida.clinical.fields import FIELDS, POST_LOAD, RESULTS
-from gravida.clinical.gathering import Gathered, SentCondition, conditions_of, merged_person
+from gravida.clinical.gathering import (
+    Gathered,
+    SentCondition,
+    conditions_of,
+    death_in,
+    merged_person,
+)
 from gravida.clinical.guidelines import (
     CRITICAL_LOW,
     DIABETES,
@@ -27,7 +33,6 @@ from gravida.clinical.guidelines import (
     thresholds_for,
 )
 from gravida.clinical.history import History
-from gravida.clinical.observation import CORRECTIONS
 from gravida.clinical.patient import NUMBERS, parse_patient
 from gravida.clinical.pregnancy import LATE_ANSWER_DAYS, PREGNANCY_FIELDS, Pregnancies, Pregnancy
 from gravida.clinical.pregnancy_signs import AFTER_TEST_DAYS, Sign, Strength, sign_of
@@ -79,11 +84,10 @@ def _replaced_in_diabetes_range(test: ogtt.Test, rows: list[Candidate]) -> ogtt.
     hidden: ogtt.Test = {}
     for row in rows:
         last = test[row.field]
-        is_repeated = row.moment < last.moment and last.seen.status not in CORRECTIONS
         # A high random glucose diagnoses nothing by itself, and has its own review.
-        if is_repeated and row.field != "random_glucose":
+        if row.moment < last.moment and row.field != "random_glucose":
             limit = DIABETES.get(row.field)
-            if row.meets(limit) and not last.meets(limit):
+            if row.meets(limit) and not (last.meets(limit) or row.is_corrected_in(rows)):
                 hidden.setdefault(row.field, row)
     return hidden
 
@@ -100,6 +104,8 @@ class Timeline:
         self.guideline, self.today, self.own = guideline, today, own
         self.submissions = [*submissions, own] if own else submissions
         self.person = merged_person(map(_person, self.submissions))
+        if died := death_in(self.submissions):
+            self.person = self.person._replace(died=died)
         gathered = Gathered(submissions, own, today)
         self.rows = gathered.rows
         """Every value by field, newest first, sound or not."""
@@ -209,7 +215,7 @@ class Timeline:
                     draws = (one for name in ogtt.DRAWS for one in days[day - 1].get(name, ()))
                     day -= any(ogtt.together(row, one) for one in draws)
                 if field == "ogtt_load":
-                    day = _day_of_load(day, days)
+                    day = _day_of_load(day, days) if ogtt.may_be_late(row) else day
                 else:
                     value, (low, high) = row.seen.value, _unremarkable(field, row.seen.unit)
                     if row.seen.critical or (isinstance(value, NUMBERS) and not low < value < high):

@@ -28,6 +28,7 @@ from tests.interop.hl7.lab import (
 from tests.interop.records import SERVICE, call, observation, woman
 from tests.records.support import ago, record_of, send
 
+HBA1C = "4548-4^HbA1c^LN"
 WEIGHT = "29463-7^Weight^LN"
 RAISED = [obx(FASTING, 5.8, "mmol/L"), obx(TWO_HOURS, 9.1, "mmol/L")]
 
@@ -404,6 +405,15 @@ def test_only_an_adt_takes_back_a_death_and_a_later_critical_result_is_still_rev
     assert cards(lab)
 
 
+@pytest.mark.parametrize("arrival", [1, -1])
+@pytest.mark.parametrize(("first", "last", "died"), [("N", "Y", True), ("Y", "N", False)])
+def test_the_last_word_on_her_death_is_the_last_that_was_sent(lab, first, last, died, arrival):
+    for said, sent in [(first, "202603020800"), (last, "202603020900")][::arrival]:
+        her = pid(f"{lab.patient}^^^NORTH^MR") + "|" * 22 + said
+        lab.post(message(her, sender=lab.name, kind="ADT^A08", sent=sent))
+    assert record_of(lab.server.integration, lab.patient)["died"] is died
+
+
 def cards(lab, caller=None, **more):
     """At 26 weeks, when an OGTT is due."""
     number = [{"system": "NORTH", "value": lab.patient}]
@@ -433,6 +443,29 @@ def test_an_unmapped_glucose_in_the_diabetes_range_is_told_until_it_is_replaced(
     assert (lab.awaiting(), cards(lab)[0]["indicator"]) == ([], "info")
 
 
+def open_tasks(lab):
+    tasks = record_of(lab.server.integration, lab.patient)["tasks"]
+    return [one["kind"] for one in tasks if one["status"] in OPEN]
+
+
+@pytest.mark.parametrize(
+    "then", [obx("A^HbA1c^L", 5, "%", "C"), obx("A^HbA1c^L", 9, "%", "W"), obx(HBA1C, 5, "%")]
+)
+def test_an_unmapped_hba1c_in_the_diabetes_range_opens_a_review(lab, then):
+    report(lab, obx("A^HbA1c^L", 9, "%"))
+    assert open_tasks(lab) == ["review"]
+    report(lab, then)
+    assert open_tasks(lab) == []
+
+
+def test_the_dose_of_a_new_order_is_not_the_load_of_her_last_test(lab):
+    book(lab, 8, gestational_weeks=26)
+    report(lab, obx("20438-8^1 h^LN", 185), days_ago=7)
+    lab.order = unique()
+    report(lab, obx("4269-7^Dose^LN", 75, "g"))
+    assert (open_tasks(lab), findings(lab)) == (["review", "gdm_test"], ["incomplete"])
+
+
 def dg1(code, day="", kind="F", action=""):
     return f"DG1|1||{code}^^I10||{day}|{kind}{'|' * 15}{action}"
 
@@ -443,9 +476,10 @@ def tell(lab, how, *diagnoses, caller=None):
     return report(lab, *diagnoses, obx(FASTING, 80), caller=caller)
 
 
-def inputs(lab):
-    id = send(lab.server.integration, lab.patient, bmi=25)["id"]
-    return lab.server.integration.get(f"/predictions/{id}").json()["inputs"]
+def inputs(lab, caller=None):
+    caller = caller or lab.server.integration
+    id = send(caller, lab.patient, bmi=25)["id"]
+    return caller.get(f"/predictions/{id}").json()["inputs"]
 
 
 @pytest.mark.parametrize("deleted_by", ["adt", "order"])
@@ -472,6 +506,44 @@ def test_a_deletion_leaves_what_it_does_not_name(lab):
     tell(lab, "adt", dg1("E11.9", action="D"), caller=lab.server.client)
     tell(lab, "adt", dg1("E11.9", kind="W", action="D"), dg1("O24.410", when(3), action="D"))
     assert {"known_diabetes", "prior_gdm"} <= inputs(lab).keys()
+
+
+def test_a_deletion_about_another_woman_leaves_her_diagnosis(lab):
+    tell(lab, "order", dg1("E11.9"))
+    adt(lab, "A08", pid(f"{lab.patient}^^^NORTH^MR", born="19800101"), dg1("E11.9", action="D"))
+    assert "known_diabetes" in inputs(lab)
+
+
+@pytest.mark.parametrize("given_by", ["adt", "order"])
+def test_a_clients_deletion_works_though_what_it_sent_is_in_conflict(lab, given_by):
+    client = lab.server.client
+    adt(lab, "A08", pid(f"{lab.patient}^^^NORTH^MR", born="19800101"))
+    tell(lab, given_by, dg1("E11.9"), caller=client)
+    assert "known_diabetes" in inputs(lab, client)
+    tell(lab, "adt", dg1("E11.9", action="D"), caller=client)
+    assert "known_diabetes" not in inputs(lab, client)
+
+
+def test_a_deletion_under_another_key_tells_a_client_nothing_new_of_her(lab):
+    client = lab.server.client
+    adt(lab, "A08", pid(f"{lab.patient}^^^NORTH^MR", born=""), dg1("E11.9"), caller=client)
+    tell(lab, "adt", dg1("E11.9", action="D"))
+    assert "known_diabetes" not in inputs(lab)
+    assert "age" not in inputs(lab, client)
+
+
+@pytest.mark.parametrize("field", ["fasting_glucose", "ignore"])
+@pytest.mark.parametrize(
+    ("held", "then"), [([""], None), ([""], "D"), (["", ""], "D"), (["D"], "")]
+)
+def test_held_messages_that_are_read_again_leave_her_diagnoses_as_they_are(lab, held, then, field):
+    for action in held:
+        report(lab, dg1("E11.9", action=action), obx("G^Glucose^L", 80))
+    if then is not None:
+        tell(lab, "adt", dg1("E11.9", action=then))
+    lab.server.admin.post(f"{lab.url}/codes", json={"code": "G", "field": field})
+    assert lab.server.admin.post(f"{lab.url}/reprocess").json()["still_held"] == 0
+    assert ("known_diabetes" in inputs(lab)) == (then != "D")
 
 
 def test_a_deletion_that_comes_twice_leaves_an_earlier_pregnancys_diagnosis(lab):

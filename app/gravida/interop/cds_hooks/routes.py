@@ -14,7 +14,7 @@ from gravida.assessments.service import AssessmentService
 from gravida.auth.principal import Principal, Role
 from gravida.auth.roles import Clinician, Needs, api_router, bearer_token
 from gravida.clinical.answer import Answer
-from gravida.clinical.gathering import merged_person
+from gravida.clinical.gathering import death_in
 from gravida.interop.cds_hooks import prefetch, store, wire
 from gravida.interop.cds_hooks.cards import make_card, with_tasks
 from gravida.interop.fhir.routes import with_body
@@ -157,8 +157,7 @@ def _has_died(connection: sa.Connection, answer: Answer) -> bool:
     """By her record, which an answer names only to a caller who may read all of it."""
     if not (id := answer["record_id"]):
         return False
-    accepted = records.get(connection, id).accepted
-    return bool(merged_person(one.submission.person for one in accepted).died)
+    return bool(death_in(one.submission for one in records.get(connection, id).accepted))
 
 
 @router.post(f"{PATH}/feedback", openapi_extra=_takes({"feedback": [_ITEM]}))
