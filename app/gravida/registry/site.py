@@ -13,5 +13,5 @@ class Site(NamedTuple):
     clock: Clock
 
     @classmethod
-    def of(cls, settings: Settings) -> Self:
-        return cls(site_guideline(settings), Clock(settings.time_zone))
+    def of(cls, settings: Settings, clock: Clock | None = None) -> Self:
+        return cls(site_guideline(settings), clock or Clock(settings.time_zone))

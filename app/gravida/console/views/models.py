@@ -108,7 +108,7 @@ def compare(
 
 @router.post("/models/{name}/{version}/replay")
 def replay_log(page: AsAdmin, name: ModelName, version: VersionNumber) -> Response:
-    site = Site(site_guideline(page.services.settings), page.services.clock)
+    site = Site.of(page.services.settings, page.services.clock)
     changes = replay.replay(page.database, site, page.caller, name, version, REPLAYED)
     return _comparison(page, name, version, page.form.text.get("dataset_id"), replay=changes)
 

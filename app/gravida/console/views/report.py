@@ -18,7 +18,8 @@ router = APIRouter()
 
 def _report(page: PageRequest, since: str, until: str) -> ServiceReport:
     period = validated(Period, {"since": since, "until": until})
-    return service_report(page.database, Site.of(page.services.settings), period)
+    site = Site.of(page.services.settings, page.services.clock)
+    return service_report(page.database, site, period)
 
 
 @router.get("/report")
