@@ -193,14 +193,13 @@ class Borrowing:
             results.append(used[name])
             if self._is_old(used[name]):
                 old.append(name)
-        steroids = "corticosteroids" in used and timeline.stated("corticosteroids", self._day)
         fasting = used.get("fasting_glucose")
         dating = fasting and pregnancy and pregnancy.dating_on(fasting.day)
         return History(
             **progress,
             diabetes_range_in_pregnancy=self.had_diabetes_range,
             earlier_in_diabetes_range=self._confirm_another(results),
-            steroids_over="corticosteroids" in used and not (steroids and steroids.given),
+            steroids_over="corticosteroids" in used and not timeline.is_on_steroids(self._day),
             old_results=frozenset(old),
             early_fasting_glucose=bool(
                 fasting and dating and dating.weeks_on(fasting.day) < EARLY_FASTING_WEEK

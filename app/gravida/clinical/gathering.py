@@ -117,15 +117,18 @@ def _is_long_ago(day: date | None) -> bool:
     return day is not None and day.toordinal() < _LONG_AGO
 
 
-def merged_person(people: Iterable[Person]) -> Person:
+def merged_person(submissions: Sequence[Submission]) -> Person:
     """The latest word on each thing, from the oldest statement to the newest."""
     sex = birth_date = name = None
     exact = False
-    for one in people:
+    for submission in submissions:
+        one = submission.person
         sex, name = one.sex or sex, one.name or name
         if one.birth_date and (one.birth_date_is_exact or not exact):
             birth_date, exact = one.birth_date, one.birth_date_is_exact
-    return Person(None, sex, birth_date, (), exact or not birth_date, (), name)
+    return Person(
+        None, sex, birth_date, (), exact or not birth_date, (), name, death_in(submissions)
+    )
 
 
 def death_in(submissions: Iterable[Submission]) -> date | bool:

@@ -1,10 +1,11 @@
 """Glucose tolerance tests: which draws belong together, and which test is read."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from gravida.clinical.candidate import UNDATED, Candidate, newest_first
 from gravida.clinical.fields import FIELDS, LOADS, POST_LOAD
+from gravida.clinical.guidelines import DIABETES
 from gravida.clinical.pregnancy import LATE_ANSWER_DAYS
 from gravida.clinical.selection_log import SelectionLog
 
@@ -77,7 +78,7 @@ def _give_load(log: SelectionLog, stated: Candidate, to: Candidate, draws: list[
     return bool(beside)
 
 
-def may_be_late(load: Candidate) -> bool:
+def _may_be_late(load: Candidate) -> bool:
     """An answer asks for a test's load, which often comes dated by the day that it is sent.
 
     A dose that a laboratory or a chart reports is of its own day, even if no draw has come yet.
@@ -85,10 +86,22 @@ def may_be_late(load: Candidate) -> bool:
     return not (load.seen.order or load.seen.code)
 
 
+def day_of_load(load: Candidate, days: Mapping[int, Mapping[str, object]]) -> int:
+    """A load that is sent with no draw goes with her last tolerance test, if that is recent.
+
+    `days` has the fields that she was tested for on each day.
+    """
+    day = load.day
+    if not _may_be_late(load) or any(name in days.get(day, ()) for name in DRAWS):
+        return day
+    recent = (one for one in range(day, day - LATE_ANSWER_DAYS - 1, -1) if one in days)
+    return next((one for one in recent if any(name in days[one] for name in POST_LOAD)), day)
+
+
 def _awaiting_load(stated: Candidate, draws: list[Candidate]) -> Candidate | None:
     recent = (row for row in draws if 0 < stated.day - row.day <= LATE_ANSWER_DAYS)
     found = newest_first(row for row in recent if row.field in POST_LOAD)
-    return found[0] if found and found[0].load is None and may_be_late(stated) else None
+    return found[0] if found and found[0].load is None and _may_be_late(stated) else None
 
 
 def _lacks_its_load(row: Candidate, draws: list[Candidate]) -> bool:
@@ -141,6 +154,19 @@ def latest_of_each(log: SelectionLog, rows: list[Candidate]) -> Test:
         return test
     by_field = ([row for row in rows if row.field == field] for field in test)
     return {row.field: row for row in map(log.latest, by_field) if row}
+
+
+def replaced_in_diabetes_range(test: Test, rows: list[Candidate]) -> Test:
+    """Those that a lower result of the same day would hide. Only a correction takes one back."""
+    hidden: Test = {}
+    for row in rows:
+        last = test[row.field]
+        # A high random glucose diagnoses nothing by itself, and has its own review.
+        if row.moment < last.moment and row.field != "random_glucose":
+            limit = DIABETES.get(row.field)
+            if row.meets(limit) and not (last.meets(limit) or row.is_corrected_in(rows)):
+                hidden.setdefault(row.field, row)
+    return hidden
 
 
 def possible_weeks(weeks: float) -> float:

@@ -20,12 +20,10 @@ from gravida.clinical.gathering import (
     Gathered,
     SentCondition,
     conditions_of,
-    death_in,
     merged_person,
 )
 from gravida.clinical.guidelines import (
     CRITICAL_LOW,
-    DIABETES,
     GUIDELINES,
     TESTING_WEEK,
     Guideline,
@@ -48,7 +46,6 @@ _DATING = frozenset((*PREGNANCY_FIELDS, "current_gdm", "glucose_1h"))
 _AGE = FIELDS["age"]
 _LONE_RESULTS = ("hba1c", "random_glucose")
 _FILED_BY_DAY = (*RESULTS, "ogtt_load")
-_person = attrgetter("person")
 _day = attrgetter("day")
 _field = attrgetter("field")
 _is_sound = attrgetter("is_sound")
@@ -71,27 +68,6 @@ def _limit(threshold: Threshold, field: str, spelling: str | None) -> float:
     return threshold.limit(unit) if unit else inf
 
 
-def _day_of_load(day: int, days: Mapping[int, Mapping[str, object]]) -> int:
-    """A load that is sent with no draw goes with her last tolerance test, if that is recent."""
-    if any(name in days.get(day, ()) for name in ogtt.DRAWS):
-        return day
-    recent = (one for one in range(day, day - LATE_ANSWER_DAYS - 1, -1) if one in days)
-    return next((one for one in recent if any(name in days[one] for name in POST_LOAD)), day)
-
-
-def _replaced_in_diabetes_range(test: ogtt.Test, rows: list[Candidate]) -> ogtt.Test:
-    """Those that a lower result of the same day would hide. Only a correction takes one back."""
-    hidden: ogtt.Test = {}
-    for row in rows:
-        last = test[row.field]
-        # A high random glucose diagnoses nothing by itself, and has its own review.
-        if row.moment < last.moment and row.field != "random_glucose":
-            limit = DIABETES.get(row.field)
-            if row.meets(limit) and not (last.meets(limit) or row.is_corrected_in(rows)):
-                hidden.setdefault(row.field, row)
-    return hidden
-
-
 class Timeline:
     def __init__(
         self,
@@ -103,9 +79,7 @@ class Timeline:
         """`own` is the request that is being answered. The rest is what it may borrow from."""
         self.guideline, self.today, self.own = guideline, today, own
         self.submissions = [*submissions, own] if own else submissions
-        self.person = merged_person(map(_person, self.submissions))
-        if died := death_in(self.submissions):
-            self.person = self.person._replace(died=died)
+        self.person = merged_person(self.submissions)
         gathered = Gathered(submissions, own, today)
         self.rows = gathered.rows
         """Every value by field, newest first, sound or not."""
@@ -215,7 +189,7 @@ class Timeline:
                     draws = (one for name in ogtt.DRAWS for one in days[day - 1].get(name, ()))
                     day -= any(ogtt.together(row, one) for one in draws)
                 if field == "ogtt_load":
-                    day = _day_of_load(day, days) if ogtt.may_be_late(row) else day
+                    day = ogtt.day_of_load(row, days)
                 else:
                     value, (low, high) = row.seen.value, _unremarkable(field, row.seen.unit)
                     if row.seen.critical or (isinstance(value, NUMBERS) and not low < value < high):
@@ -276,7 +250,7 @@ class Timeline:
         tests = []
         for group in filter(None, groups):
             test = ogtt.latest_of_each(self._checks, group)
-            if len(test) < len(group) and (earlier := _replaced_in_diabetes_range(test, group)):
+            if len(test) < len(group) and (earlier := ogtt.replaced_in_diabetes_range(test, group)):
                 tests.append(earlier)
             tests.append(test)
         return tests

@@ -1,8 +1,11 @@
 """What a diagnosis, a procedure or a medicine says of her, and how that is taken back."""
 
-from gravida.clinical.observation import Condition, Observation
+from gravida.clinical.observation import Condition, ConditionKind, Observation
 
 Facts = list[Condition | Observation]
+
+END_TESTING: tuple[ConditionKind, ...] = ("known_diabetes", "gdm")
+"""The diagnoses after which she is no longer offered a test for them."""
 
 
 def voided(facts: Facts) -> Facts:

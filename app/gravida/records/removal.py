@@ -10,12 +10,7 @@ from gravida.platform.ids import first_id_at
 from gravida.records import store
 from gravida.records.erasure import her_conflicts
 from gravida.records.keeper import RecordKeeper
-from gravida.records.stores import (
-    BATCH,
-    Erasing,
-    PatientDataStore,
-    delete_batch,
-)
+from gravida.records.stores import BATCH, Erasing, PatientDataStore, delete_batch
 from gravida.records.tables import conflicts, identifiers, records, submissions
 from gravida.records.task_tables import task_events, tasks
 

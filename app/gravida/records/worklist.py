@@ -40,7 +40,7 @@ class Item(NamedTuple):
 
 
 def woman(record: Record) -> Woman:
-    person = merged_person([one.submission.person for one in record.accepted])
+    person = merged_person([one.submission for one in record.accepted])
     ids = sorted(record.identifiers, key=lambda id: (id.is_private, id.system, id.value))
     shown = [id.value if id.is_private else str(id) for id in ids]
     return Woman(list(dict.fromkeys(shown)), person.name, person.birth_date)

@@ -4,7 +4,7 @@ from datetime import date
 
 from gravida.clinical.diagnosis_codes import Diagnosis, OwnCodes, meanings, read_diagnosis
 from gravida.clinical.observation import Condition, ConditionKind, Observation
-from gravida.interop.facts import Facts, voided
+from gravida.interop.facts import END_TESTING, Facts, voided
 from gravida.interop.fhir import elements as e
 from gravida.interop.fhir.elements import Json
 
@@ -61,7 +61,7 @@ def read_condition(condition: Json, source: str, own: OwnCodes) -> Facts:
     # An earlier version may have had another code, or been sure. A diagnosis ends all testing.
     former: list[ConditionKind] = []
     if is_void or (diagnosis.suspected and "gdm" in found):
-        former = ["known_diabetes", "gdm"]
+        former = [*END_TESTING]
     elif not found.keys().isdisjoint(_ABOUT_DIABETES):
         former = ["known_diabetes"]
     said = {fact.kind for fact in facts if isinstance(fact, Condition)}

@@ -7,7 +7,7 @@ from functools import lru_cache
 from gravida.clinical.candidate import may_be_critical
 from gravida.clinical.loinc import ANY_RESULT
 from gravida.clinical.observation import CORRECTIONS, STANDING, WITHDRAWN, Observation, Person
-from gravida.interop.facts import Facts
+from gravida.interop.facts import END_TESTING, Facts
 from gravida.interop.hl7.results import MAX_RESULTS, Heading, OrderReport, Result
 from gravida.interop.hl7.wire import Segment
 
@@ -20,7 +20,6 @@ MAX_MESSAGES = 200
 OF_ONE_ORDER = ANY_RESULT | {"ogtt_load", "insulin_2h"}
 _AMENDING = (*CORRECTIONS, *WITHDRAWN)
 _PENDING = ("preliminary", "registered", "unknown")
-END_TESTING = ("known_diabetes", "gdm")
 
 
 @dataclass(frozen=True)
