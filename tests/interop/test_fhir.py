@@ -466,6 +466,11 @@ def test_what_is_sent_again_as_entered_in_error_leaves_her_record(server, resour
         (condition("E11.9"), condition("E11.9", verificationStatus=coded("x", "provisional"))),
         (condition("O24.410"), condition("O24.410", verificationStatus=coded("x", "unconfirmed"))),
         (condition("E11.9"), condition("R73.03", verificationStatus=coded("x", "refuted"))),
+        (condition("E11.9"), condition("R73.03")),
+        (condition("E11.9"), condition("E11.A")),
+        (condition("44054006"), condition("714628002")),
+        (condition("O24.410"), condition("O99.810")),
+        (condition("E28.2"), condition("J45", verificationStatus=coded("x", "entered-in-error"))),
         (STEROID, STEROID | {"status": "not-done"}),
         (STEROID | {"status": "not-done"}, STEROID),
     ],
@@ -473,6 +478,34 @@ def test_what_is_sent_again_as_entered_in_error_leaves_her_record(server, resour
 def test_a_later_version_takes_back_what_it_no_longer_says(server, first, then):
     dating, first, then = weeks(26, days=5), first | {"id": "one"}, then | {"id": "one"}
     assert read_in_turn(server, dating, first, then) == read_in_turn(server, dating, then)
+
+
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        (condition("E11.9", id="one"), condition("R73.03", id="other")),
+        (condition("E11.9", id=None), condition("R73.03", id=None)),
+        (condition("E11.9", id="one"), condition("", id="one") | {"code": {"text": "Type 2"}}),
+        (condition("O24.410", id="one"), condition("R73.03", id="one")),
+    ],
+)
+def test_a_diagnosis_stays_unless_a_later_version_denies_it(server, first, then):
+    assert read_in_turn(server, first, then) == read_in_turn(server, first)
+
+
+def deletion(name, *older):
+    entries = [{"request": {"method": "DELETE", "url": name}}, *({"resource": o} for o in older)]
+    return bundle(type="history", entry=entries)
+
+
+@pytest.mark.parametrize(
+    "resource", [condition("E11.9"), observation("1558-6", 140), pressure(150, 95), STEROID]
+)
+def test_what_a_history_shows_as_deleted_leaves_her_record(server, resource):
+    sent, kind = (weeks(26, days=5), resource | {"id": "one"}), resource["resourceType"]
+    deleted = deletion(f"{kind}/one/_history/2", sent[1])
+    assert read_in_turn(server, *sent, deleted, deleted) == read_in_turn(server, sent[0])
+    assert read_in_turn(server, *sent, deletion(f"{kind}/two")) == read_in_turn(server, *sent)
 
 
 def test_a_corrected_code_stands_whenever_the_original_comes(server):

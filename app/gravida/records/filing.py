@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
+from gravida.clinical.facts import Denial
 from gravida.clinical.submission import Submission
 from gravida.platform.database import insert_many, lock, upsert
 from gravida.platform.ids import rising_ids
@@ -23,7 +24,14 @@ from gravida.records.identity import (
     linking_ids,
     traits_of,
 )
-from gravida.records.record import Filed, Record, current_versions, facts_of, with_facts
+from gravida.records.record import (
+    Filed,
+    Record,
+    current_versions,
+    facts_of,
+    retractions,
+    with_facts,
+)
 from gravida.records.tables import LOCK, submissions
 
 Void = Literal["withdrawn", "superseded"]
@@ -46,6 +54,7 @@ class Arrival(NamedTuple):
     sender_id: str
     subject: str | None = None
     """What it is the latest word on, such as an order. It supersedes the last one."""
+    denied: Collection[Denial] = ()
 
 
 class Filing(NamedTuple):
@@ -166,7 +175,7 @@ class RecordBatch:
 
         `id` is for one that came in the past, since a submission's id tells when it came.
         """
-        submission, _, sender_id, subject = arrival
+        submission, _, sender_id, subject, denied = arrival
         ids, content = self._ids_of(arrival), digest_of(submission)
         if subject and (last := self.about(subject)):
             if last.filed.digest == content and ids and ids[0] in last.record.identifiers:
@@ -185,6 +194,13 @@ class RecordBatch:
         for one in () if cause else ids:
             if one not in record.identifiers:
                 self.name(record, one, home_id)
+        if denied:
+            own = (
+                o for o in record.filed if (o.sender_id, o.conflict_id) == (sender_id, conflict_id)
+            )
+            if taken_back := retractions(own, denied, submission):
+                submission = with_facts(submission, [*facts_of(submission), *taken_back])
+                content = digest_of(submission)
 
         submission = submission._replace(sent_under=sender_view.masked(ids))
         filed = Filed(

@@ -1,10 +1,11 @@
 """One person's record in memory: her identifiers, and what has been sent about her."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 
+from gravida.clinical.facts import Denial, voided
 from gravida.clinical.observation import CORRECTIONS, WITHDRAWN, Condition
 from gravida.clinical.submission import Submission
 from gravida.clinical.timeline import Timeline
@@ -82,6 +83,20 @@ def with_facts(submission: Submission, facts: Iterable[Fact]) -> Submission:
     )
 
 
+def retractions(filed: Iterable[Filed], denied: Collection[Denial], new: Submission) -> list[Fact]:
+    """A void copy of each fact that is denied, unless the new submission has its own version."""
+    sources = {one.source for one in denied if _has_id(one.source)}
+    held: dict[tuple[str | None, str], Fact] = {
+        (fact.source, fact[0]): fact
+        for one in filed
+        for fact in facts_of(one.submission)
+        if fact.source in sources
+    }
+    for fact in facts_of(new) if held else ():
+        held.pop((fact.source, fact[0]), None)
+    return voided([fact for key, fact in held.items() if key in denied or (key[0], None) in denied])
+
+
 def current_versions(filed: Sequence[Filed]) -> list[Submission]:
     """Without the FHIR resources that their senders have since changed."""
     charts = [one for one in filed if not one.subject and _has_sources(one.submission)]
@@ -93,8 +108,7 @@ def current_versions(filed: Sequence[Filed]) -> list[Submission]:
     for one in charts:
         facts = facts_of(one.submission)
         for fact in facts:
-            # A bare type, such as "Observation", is a resource that came with no id.
-            if not fact.source or fact.source.isalpha():
+            if not (fact.source and _has_id(fact.source)):
                 continue
             latest = resources[one.sender_id, fact.source]
             for holder, earlier in latest.values():
@@ -109,6 +123,11 @@ def current_versions(filed: Sequence[Filed]) -> list[Submission]:
         else one.submission
         for one in filed
     ]
+
+
+def _has_id(source: str) -> bool:
+    """A bare type, such as "Observation", is a resource that came with no id."""
+    return not source.isalpha()
 
 
 def _has_sources(submission: Submission) -> bool:

@@ -10,6 +10,7 @@ from gravida.assessments.cases import Case
 from gravida.assessments.entries import Origin
 from gravida.clinical.answer import Notice
 from gravida.clinical.diagnosis_codes import OwnCodes, without_repeated_ends
+from gravida.clinical.facts import Denial
 from gravida.clinical.observation import (
     Condition,
     Defaults,
@@ -21,7 +22,7 @@ from gravida.clinical.observation import (
 from gravida.clinical.patient import check_value
 from gravida.clinical.submission import Submission
 from gravida.interop.fhir import elements as e
-from gravida.interop.fhir.conditions import READERS
+from gravida.interop.fhir.conditions import READERS, denied_by
 from gravida.interop.fhir.elements import Json
 from gravida.interop.fhir.observations import panel_load, read_observation
 from gravida.platform.errors import Invalid, TooLarge
@@ -86,6 +87,7 @@ class Chart:
         self.entries: dict[str, list[Entry]] = {}
         """By type of resource."""
         self._count = self._untyped = 0
+        self._deleted: set[str] = set()
         self._pages: dict[str | None, set[str]] = {"self": set(), "next": set()}
 
     def add(
@@ -106,6 +108,8 @@ class Chart:
             entries = e.parts(resource, "entry")
             for entry in _present(entries) if resource.get("type") == "history" else entries:
                 self._untyped += "resourceType" in entry  # It is a resource in an entry's place.
+                if e.part(entry, "request").get("method") == "DELETE":
+                    self._deleted.add(_name_in(entry))
                 self.add(e.part(entry, "resource"), e.text(entry, "fullUrl"), depth + 1)
             return
         added = Entry(resource, url, container)
@@ -245,7 +249,14 @@ class Chart:
         submission = Submission(*self.read(id), at, origin.source, defaults)
         sender_id = owner_id or origin.caller.id
         patient_id = PatientId.of_fhir(id, sender_id) if id else None
-        return Case(Arrival(submission, patient_id, sender_id), as_of, notices=self._notices())
+        arrival = Arrival(submission, patient_id, sender_id, denied=self._denials())
+        return Case(arrival, as_of, notices=self._notices())
+
+    def _denials(self) -> set[Denial]:
+        denials = set(map(Denial, self._deleted))
+        for entry in self._hers("Condition"):
+            denials.update(denied_by(entry.resource, entry.source, self._own_codes))
+        return denials
 
     def _notices(self) -> list[Notice]:
         """What has no readable type or code may be any result, so must not pass in silence."""
@@ -293,13 +304,17 @@ def _present(history: list[Json]) -> Iterator[Json]:
     """A history lists the newest version of each resource first, and a deleted one is empty."""
     met = set()
     for entry in history:
-        resource = e.part(entry, "resource")
-        own = e.text(resource, "id") and f"{resource.get('resourceType')}/{resource['id']}"
-        name = own or e.text(e.part(entry, "request"), "url") or ""
-        name = "/".join(name.partition("/_history")[0].split("/")[-2:])
-        if "/" not in name or name not in met:
+        if "/" not in (name := _name_in(entry)) or name not in met:
             met.add(name)
             yield entry
+
+
+def _name_in(entry: Json) -> str:
+    """The type and id of the resource that a Bundle's entry is about."""
+    resource = e.part(entry, "resource")
+    own = e.text(resource, "id") and f"{resource.get('resourceType')}/{resource['id']}"
+    name = own or e.text(e.part(entry, "request"), "url") or ""
+    return "/".join(name.partition("/_history")[0].split("/")[-2:])
 
 
 def _sex(patient: Json) -> Literal["female", "male"] | None:

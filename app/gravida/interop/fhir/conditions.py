@@ -1,10 +1,18 @@
 """Conditions, procedures, medicines and family histories, as facts about her."""
 
+from collections.abc import Iterator
 from datetime import date
 
-from gravida.clinical.diagnosis_codes import Diagnosis, OwnCodes, meanings, read_diagnosis
-from gravida.clinical.observation import Condition, ConditionKind, Observation
-from gravida.interop.facts import END_TESTING, Facts, voided
+from gravida.clinical.diagnosis_codes import (
+    ICD_10,
+    SNOMED,
+    Diagnosis,
+    OwnCodes,
+    meanings,
+    read_diagnosis,
+)
+from gravida.clinical.facts import Denial, Facts, voided
+from gravida.clinical.observation import Condition, Observation
 from gravida.interop.fhir import elements as e
 from gravida.interop.fhir.elements import Json
 
@@ -18,7 +26,8 @@ CLOSE_RELATIVES = (
 )
 """Parents, siblings and children, and a family member who is not further described."""
 
-_ABOUT_DIABETES = ("known_diabetes", "gdm", "prior_gdm", "family_history")
+_VOID = {"refuted", "entered-in-error"}
+_SUSPECTED = {"unconfirmed", "provisional", "differential"}
 _ROLES = "http://terminology.hl7.org/CodeSystem/v3-RoleCode"
 _ATC = "http://www.whocc.no/atc"
 _POSITIVE = "10828004"
@@ -38,11 +47,9 @@ def _date(condition: Json, name: str, *ends: str) -> date | None:
 
 def read_condition(condition: Json, source: str, own: OwnCodes) -> Facts:
     codings = e.codings(condition, "code")
-    verification = set(_statuses(condition, "verificationStatus"))
-    is_void = not verification.isdisjoint(("refuted", "entered-in-error"))
-    found = meanings(codings, own)
-    if not (found or is_void):
+    if not meanings(codings, own):
         return []
+    verification = set(_statuses(condition, "verificationStatus"))
     over = {"inactive", "remission", "resolved"}.intersection(
         _statuses(condition, "clinicalStatus")
     ) or any(name.startswith("abatement") and value for name, value in condition.items())
@@ -54,19 +61,28 @@ def read_condition(condition: Json, source: str, own: OwnCodes) -> Facts:
         recorded=e.day(e.text(condition, "recordedDate")),
         end=_date(condition, "abatement", "end", "start"),
         active=not over,
-        suspected=bool(verification & {"unconfirmed", "provisional", "differential"}),
+        suspected=bool(verification & _SUSPECTED),
         of_visit=["encounter-diagnosis"] in categories,
     )
     facts = read_diagnosis(diagnosis, own)
-    # An earlier version may have had another code, or been sure. A diagnosis ends all testing.
-    former: list[ConditionKind] = []
-    if is_void or (diagnosis.suspected and "gdm" in found):
-        former = [*END_TESTING]
-    elif not found.keys().isdisjoint(_ABOUT_DIABETES):
-        former = ["known_diabetes"]
-    said = {fact.kind for fact in facts if isinstance(fact, Condition)}
-    facts += [Condition(kind, source=source, refuted=True) for kind in former if kind not in said]
-    return voided(facts) if is_void else facts
+    return voided(facts) if verification & _VOID else facts
+
+
+def denied_by(condition: Json, source: str, own: OwnCodes) -> Iterator[Denial]:
+    """An earlier version may have had another code, or been sure. A diagnosis ends all testing."""
+    verification = set(_statuses(condition, "verificationStatus"))
+    if verification & _VOID:
+        yield Denial(source)
+        return
+    codings = e.codings(condition, "code")
+    found, suspected = meanings(codings, own).keys(), verification & _SUSPECTED
+    if not (found or any(system in (ICD_10, SNOMED) for system, _ in codings)):
+        return
+    if suspected or "known_diabetes" not in found:
+        yield Denial(source, "known_diabetes")
+    # Recoded as what came after it, such as prediabetes, gestational diabetes is still her history.
+    if (suspected and "gdm" in found) or (found and found <= {"pregnancy", "pregnancy_sign"}):
+        yield Denial(source, "gdm")
 
 
 def read_procedure(procedure: Json, source: str, own: OwnCodes) -> Facts:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from gravida.clinical.facts import END_TESTING, Facts
 from gravida.clinical.observation import Condition, Observation, Person
-from gravida.interop.facts import END_TESTING, Facts
 from gravida.interop.hl7.results import Deletion, is_diagnosis_from
 from gravida.records.identity import Traits, contradiction
 from gravida.records.record import Filed, Record, current_versions, facts_of

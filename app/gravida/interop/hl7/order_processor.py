@@ -11,9 +11,9 @@ from weakref import WeakSet
 import sqlalchemy as sa
 
 from gravida.auth.audit import Actor
+from gravida.clinical.facts import voided
 from gravida.clinical.observation import Observation
 from gravida.clinical.submission import Submission
-from gravida.interop.facts import voided
 from gravida.interop.hl7.deletions import deleted_in, no_longer_in
 from gravida.interop.hl7.identity import patient_id_of
 from gravida.interop.hl7.order_cases import arrival_of

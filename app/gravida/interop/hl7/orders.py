@@ -5,9 +5,9 @@ from datetime import date, datetime
 from functools import lru_cache
 
 from gravida.clinical.candidate import may_be_critical
+from gravida.clinical.facts import END_TESTING, Facts
 from gravida.clinical.loinc import ANY_RESULT
 from gravida.clinical.observation import CORRECTIONS, STANDING, WITHDRAWN, Observation, Person
-from gravida.interop.facts import END_TESTING, Facts
 from gravida.interop.hl7.results import MAX_RESULTS, Heading, OrderReport, Result
 from gravida.interop.hl7.wire import Segment
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from gravida.clinical import loinc, unread
 from gravida.clinical.candidate import may_be_critical
 from gravida.clinical.diagnosis_codes import read_diagnosis, without_repeated_ends
+from gravida.clinical.facts import Facts
 from gravida.clinical.fields import FIELDS, GLUCOSE, RESULTS
 from gravida.clinical.guidelines import DIABETES
 from gravida.clinical.observation import Condition, Observation, Person
-from gravida.interop.facts import Facts
 from gravida.interop.hl7.codes import Codebook, Meaning, Unread, as_name, described, read_value
 from gravida.interop.hl7.groups import OrderGroup, PatientGroup, read_groups
 from gravida.interop.hl7.person import is_deleted, read_dg1, read_ethnicity, read_person

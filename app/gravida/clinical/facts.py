@@ -1,11 +1,21 @@
 """What a diagnosis, a procedure or a medicine says of her, and how that is taken back."""
 
+from typing import NamedTuple
+
 from gravida.clinical.observation import Condition, ConditionKind, Observation
 
 Facts = list[Condition | Observation]
 
 END_TESTING: tuple[ConditionKind, ...] = ("known_diabetes", "gdm")
 """The diagnoses after which she is no longer offered a test for them."""
+
+
+class Denial(NamedTuple):
+    """What a resource no longer says, if it ever did."""
+
+    source: str
+    kind: ConditionKind | None = None
+    """None for all that it said."""
 
 
 def voided(facts: Facts) -> Facts:
