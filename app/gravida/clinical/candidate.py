@@ -94,9 +94,7 @@ class Candidate:
         return float(self.given)
 
     def meets(self, threshold: Threshold | None) -> bool | None:
-        """Whether a result is at or above a threshold, or None if that cannot be told."""
-        unit = _unit(self.seen)
-        return _meets(self.seen, threshold.limit(unit)) if threshold and unit else None
+        return meets(self.seen, threshold)
 
     def is_critical(self, pregnant: bool = True) -> bool:
         """By its value or its flag. The limit of pregnancy holds for anyone who may be pregnant."""
@@ -122,6 +120,12 @@ class Candidate:
             unit = _unit(self.seen)
             name += f" of {seen.comparator or ''}{seen.value:g}{f' {unit.name}' if unit else ''}"
         return f"The {name}{f' on {seen.time.date()}' if seen.time else ''}"
+
+
+def meets(seen: Observation, threshold: Threshold | None) -> bool | None:
+    """Whether a result is at or above a threshold, or None if that cannot be told."""
+    unit = _unit(seen)
+    return _meets(seen, threshold.limit(unit)) if threshold and unit else None
 
 
 def _meets(seen: Observation, limit: float) -> bool | None:

@@ -18,6 +18,10 @@ class Denial(NamedTuple):
     """None for all that it said."""
 
 
+def is_void(fact: Condition | Observation) -> bool:
+    return fact.refuted if isinstance(fact, Condition) else fact.status == "entered-in-error"
+
+
 def voided(facts: Facts) -> Facts:
     """Copies that count for nothing, but replace what her record holds from their sources."""
     return [

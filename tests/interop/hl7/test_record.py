@@ -466,8 +466,12 @@ def test_the_dose_of_a_new_order_is_not_the_load_of_her_last_test(lab):
     assert (open_tasks(lab), findings(lab)) == (["review", "gdm_test"], ["incomplete"])
 
 
-def dg1(code, day="", kind="F", action=""):
-    return f"DG1|1||{code}^^I10||{day}|{kind}{'|' * 15}{action}"
+def dg1(code, day="", kind="F", action="", id=""):
+    return f"DG1|1||{code}^^I10||{day}|{kind}{'|' * 14}{id}|{action}"
+
+
+def pv1(visit):
+    return f"PV1|1{'|' * 18}{visit}"
 
 
 def tell(lab, how, *diagnoses, caller=None):
@@ -496,6 +500,26 @@ def test_a_deleted_diagnosis_leaves_her_record(lab, given_by, deleted_by, code, 
     assert {field, "pcos"} & inputs(lab).keys() == {"pcos"}
     tell(lab, given_by, dg1(code, when(3)))
     assert field in inputs(lab)
+
+
+@pytest.mark.parametrize("given_by", ["adt", "order"])
+@pytest.mark.parametrize(
+    ("visit", "update", "left"),
+    [
+        ("V1", dg1("R73.03", action="U", id="7"), {"pcos"}),
+        ("V1", dg1("E11.9", kind="W", action="U", id="7"), {"pcos"}),
+        ("V1", dg1("", action="D", id="7"), {"pcos"}),
+        ("V1", dg1("E10.9", action="U", id="7"), {"pcos", "known_diabetes"}),
+        ("V1", dg1("R73.03", action="U", id="70"), {"known_diabetes"}),
+        ("V2", dg1("R73.03", action="U", id="7"), {"pcos", "known_diabetes"}),
+    ],
+)
+def test_an_update_replaces_the_diagnosis_with_its_id_in_its_visit(
+    lab, given_by, visit, update, left
+):
+    tell(lab, given_by, pv1("V1"), dg1("E11.9", id="7"), dg1("E28.2", id="70"))
+    tell(lab, "adt", pv1(visit), update)
+    assert {"pcos", "known_diabetes"} & inputs(lab).keys() == left
 
 
 def test_a_deletion_leaves_what_it_does_not_name(lab):
@@ -536,14 +560,35 @@ def test_a_deletion_under_another_key_tells_a_client_nothing_new_of_her(lab):
 @pytest.mark.parametrize(
     ("held", "then"), [([""], None), ([""], "D"), (["", ""], "D"), (["D"], "")]
 )
-def test_held_messages_that_are_read_again_leave_her_diagnoses_as_they_are(lab, held, then, field):
+@pytest.mark.parametrize(
+    ("code", "name", "beside"),
+    [
+        ("E11.9", "known_diabetes", []),
+        ("Z34.90", "pregnant", []),
+        ("E28.2", "pcos", [obx(HBA1C, 5, "%")]),
+        ("Z3A.26", "gestational_weeks", [obx(HBA1C, 5, "%")]),
+    ],
+)
+def test_held_messages_that_are_read_again_leave_her_diagnoses_as_they_are(
+    lab, held, then, field, code, name, beside
+):
     for action in held:
-        report(lab, dg1("E11.9", action=action), obx("G^Glucose^L", 80))
+        report(lab, dg1(code, when(3), action=action), obx("G^Glucose^L", 80), *beside)
     if then is not None:
-        tell(lab, "adt", dg1("E11.9", action=then))
+        tell(lab, "adt", dg1(code, when(3), action=then))
     lab.server.admin.post(f"{lab.url}/codes", json={"code": "G", "field": field})
     assert lab.server.admin.post(f"{lab.url}/reprocess").json()["still_held"] == 0
-    assert ("known_diabetes" in inputs(lab)) == (then != "D")
+    assert (name in inputs(lab)) == (then != "D")
+
+
+@pytest.mark.parametrize("code", ["E28.2", "Z3A.26"])
+def test_a_diagnosis_that_was_given_again_outlasts_the_reading_of_a_held_message(lab, code):
+    report(lab, dg1(code, when(3)), obx("G^Glucose^L", 80), obx(HBA1C, 5, "%"))
+    tell(lab, "adt", dg1(code, action="D"))
+    report(lab, dg1(code, when(3)), obx(HBA1C, 5, "%"))
+    lab.server.admin.post(f"{lab.url}/codes", json={"code": "G", "field": "ignore"})
+    assert lab.server.admin.post(f"{lab.url}/reprocess").json()["messages"] == 1
+    assert {"pcos", "gestational_weeks"} & inputs(lab).keys()
 
 
 def test_a_deletion_that_comes_twice_leaves_an_earlier_pregnancys_diagnosis(lab):

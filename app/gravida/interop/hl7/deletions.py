@@ -1,10 +1,11 @@
-"""Diagnoses that their sender has deleted, found in her record."""
+"""Diagnoses that their sender has deleted or replaced, found in her record."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from gravida.clinical.facts import END_TESTING, Facts
-from gravida.clinical.observation import Condition, Observation, Person
-from gravida.interop.hl7.results import Deletion, is_diagnosis_from
+from gravida.clinical.facts import END_TESTING, Facts, is_void
+from gravida.clinical.observation import Condition
+from gravida.interop.hl7.orders import Order
+from gravida.interop.hl7.results import Subject, is_diagnosis_from
 from gravida.records.identity import Traits, contradiction
 from gravida.records.record import Filed, Record, current_versions, facts_of
 
@@ -12,7 +13,7 @@ _OF_ONE_PREGNANCY = ("pregnancy", "gdm", "multiple_pregnancy", "glycosuria")
 
 
 def deleted_in(
-    record: Record, deletions: Sequence[Deletion], sender_id: str, traits: Traits
+    record: Record, subject: Subject, sender_id: str, traits: Traits
 ) -> Iterator[tuple[Filed, Facts]]:
     """Each submission that has any of them, with those. `traits` are the deleting message's."""
     fits_record = not contradiction(traits, [one.traits for one in record.accepted])
@@ -28,8 +29,8 @@ def deleted_in(
         for fact in facts_of(one.submission)
         if is_diagnosis_from(fact.source, sender_id)
     ]
-    gone: set[Condition | Observation] = set()
-    for deleted, is_dated in deletions:
+    gone = {one for one in sent if (one.source or "").startswith(tuple(subject.replaced))}
+    for deleted, is_dated in subject.deletions:
         coded = [one for one in sent if one.code == deleted.code]
         # The same code with another date may be of another pregnancy.
         if is_dated and isinstance(deleted, Condition) and deleted.kind in _OF_ONE_PREGNANCY:
@@ -40,12 +41,14 @@ def deleted_in(
             yield one, facts
 
 
-def no_longer_in(record: Record, person: Person) -> Facts:
-    """What an old message gave that would end her tests, and has left her record since."""
-    held = {
-        one._replace(source="")
-        for submission in current_versions(record.filed)
-        for one in submission.person.conditions
-    }
-    ending = (one for one in person.conditions if one.kind in END_TESTING)
-    return [one for one in ending if one._replace(source="") not in held]
+def no_longer_in(record: Record, order: Order, subject: Subject, message_id: str) -> Facts:
+    """The diagnoses in an old message that have been deleted since it came."""
+    held = [fact for one in current_versions(record.filed) for fact in facts_of(one)]
+    void = {(fact.source, fact.code) for fact in held if is_void(fact)}
+    conditions, results = subject.person.conditions, subject.reports[order.id].results
+    given: Facts = [*conditions, *(one.observed for one in results)]
+    deleted = [o for o in given if (o.source, o.code) in void or order.has_lost(o, message_id)]
+    # Deleting a code that was not yet mapped leaves no trace, so what ends her tests must be held.
+    known = {fact._replace(source="") for fact in held}
+    ending = (one for one in conditions if one.kind in END_TESTING)
+    return deleted + [one for one in ending if one._replace(source="") not in known]

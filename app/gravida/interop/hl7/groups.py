@@ -61,6 +61,11 @@ class PatientGroup:
     """Which PID of the message this is, from 1. Results before any PID have 0."""
     orders: list[OrderGroup] = field(default_factory=list)
     diagnoses: list[Segment] = field(default_factory=list)
+    pv1: str = ""
+
+    def visit(self) -> str:
+        """The number of her visit, or else of her account."""
+        return Segment(self.pv1).text(19) or self.pid.text(18)
 
 
 def read_groups(lines: list[str], specimen_first: bool) -> list[PatientGroup]:
@@ -99,4 +104,6 @@ def read_groups(lines: list[str], specimen_first: bool) -> list[PatientGroup]:
                 order.spm = Segment(line)
         elif name == "DG1" and patients:
             patients[-1].diagnoses.append(Segment(line))
+        elif name == "PV1" and patients:
+            patients[-1].pv1 = line
     return patients

@@ -148,7 +148,7 @@ class OrderProcessor:
         stamp = Stamp(sent.oru.sent.timestamp() if sent.oru.sent else None, sent.id)
         current, taken = True, []
         told = self._record_of(subject, sent) if again else None
-        if subject.deletions and not (again or sent.oru.is_test):
+        if (subject.deletions or subject.replaced) and not (again or sent.oru.is_test):
             self._delete_diagnoses(subject, sent)
         for report in subject.reports.values():
             if moved := self._corrected_already(report, stamp, sent):
@@ -170,9 +170,9 @@ class OrderProcessor:
             elif is_new_to_her:
                 order.corrected_at = stamp.sent
             order.take_heading(subject.person, report, stamp)
-            if told:
-                order.forget(no_longer_in(told, order.person))
             current &= order.take(report, stamp)
+            if told:
+                order.forget(no_longer_in(told, order, subject, sent.id))
             taken.append((order, before is None or before != order.content(with_pending)))
         filings = [self.change(order, sent.caller, revised) for order, revised in taken]
         self._share_context([order for order, _ in taken])
@@ -189,7 +189,7 @@ class OrderProcessor:
         if record is None:
             return
         traits = traits_of(about.submission)
-        found = list(deleted_in(record, subject.deletions, sent.sender_id, traits))
+        found = list(deleted_in(record, subject, sent.sender_id, traits))
         self.load_orders(filed.subject for filed, _ in found if filed.subject)
         for filed, facts in found:
             if filed.sender_id != sent.caller.id and not reads_whole_record(sent.caller):
@@ -202,7 +202,7 @@ class OrderProcessor:
                 void = with_facts(void, voided(facts))
                 self.batch.add(about._replace(submission=void, sender_id=filed.sender_id))
             elif order := self.orders.get(filed.subject):
-                order.forget(facts)
+                order.delete(facts, sent.id)
                 self.change(order, sent.caller, revised=False)
 
     def _new_order(self, subject: Subject, report: OrderReport, stamp: Stamp, sent: Sent) -> Order:

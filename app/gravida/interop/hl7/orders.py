@@ -7,7 +7,14 @@ from functools import lru_cache
 from gravida.clinical.candidate import may_be_critical
 from gravida.clinical.facts import END_TESTING, Facts
 from gravida.clinical.loinc import ANY_RESULT
-from gravida.clinical.observation import CORRECTIONS, STANDING, WITHDRAWN, Observation, Person
+from gravida.clinical.observation import (
+    CORRECTIONS,
+    STANDING,
+    WITHDRAWN,
+    Condition,
+    Observation,
+    Person,
+)
 from gravida.interop.hl7.results import MAX_RESULTS, Heading, OrderReport, Result
 from gravida.interop.hl7.wire import Segment
 
@@ -112,6 +119,8 @@ class Order:
     """MSH-7 of the correction that gave it to this patient. Its original may yet name another."""
     partly_read: list[str] = field(default_factory=list)
     """The messages in which it has results whose codes or units are not mapped."""
+    deleted: dict[str, str] = field(default_factory=dict)
+    """For each diagnosis that it has lost, the message that deleted it."""
     record_id: str | None = None
     """The record that it was filed in, for erasure."""
     meaning: list[str] = field(default_factory=list)
@@ -160,6 +169,14 @@ class Order:
         if self.moved or self.cancelled:
             self._apply_cancellations()
         return all(current)
+
+    def delete(self, facts: Facts, message_id: str) -> None:
+        self.deleted |= dict.fromkeys(map(_label, facts), message_id)
+        self.forget(facts)
+
+    def has_lost(self, fact: Condition | Observation, since: str) -> bool:
+        """Whether a diagnosis was deleted after the message with this id."""
+        return since < self.deleted.get(_label(fact), "")
 
     def forget(self, facts: Facts) -> None:
         """Diagnoses that came with it, and have been deleted."""
@@ -263,6 +280,10 @@ class Order:
         """What a reviewer knows of her pregnancy. It replaces what one said before."""
         slot = Slot(Stamp(None, max(self.messages)), REVIEW, [Result(REVIEW, "", "", observed)])
         self.slots = [*(one for one in self.slots if one.origin != REVIEW), slot]
+
+
+def _label(fact: Condition | Observation) -> str:
+    return f"{fact.code} {fact.onset if isinstance(fact, Condition) else fact.time}"
 
 
 def is_test(heading: Heading) -> bool:

@@ -72,6 +72,16 @@ def is_deleted(dg1: Segment) -> bool:
     return dg1.text(21).upper() == "D"
 
 
+def is_updated(dg1: Segment) -> bool:
+    return dg1.text(21).upper() == "U"
+
+
+def name_of(dg1: Segment, visit: str) -> str | None:
+    """What later messages know it by. DG1-20 is unique only within a visit."""
+    id = dg1.text(20)
+    return f"DG1 {as_name(id)} of visit {as_name(visit)} in message " if id and visit else None
+
+
 def identifiers_in(field: str) -> tuple[Identifier, ...]:
     return _identifiers(_numbers_in(field))
 

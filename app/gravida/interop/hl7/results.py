@@ -6,15 +6,22 @@ from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple
 
 from gravida.clinical import loinc, unread
-from gravida.clinical.candidate import may_be_critical
+from gravida.clinical.candidate import may_be_critical, meets
 from gravida.clinical.diagnosis_codes import read_diagnosis, without_repeated_ends
 from gravida.clinical.facts import Facts
-from gravida.clinical.fields import FIELDS, GLUCOSE, RESULTS
+from gravida.clinical.fields import GLUCOSE, RESULTS
 from gravida.clinical.guidelines import DIABETES
 from gravida.clinical.observation import Condition, Observation, Person
 from gravida.interop.hl7.codes import Codebook, Meaning, Unread, as_name, described, read_value
 from gravida.interop.hl7.groups import OrderGroup, PatientGroup, read_groups
-from gravida.interop.hl7.person import is_deleted, read_dg1, read_ethnicity, read_person
+from gravida.interop.hl7.person import (
+    is_deleted,
+    is_updated,
+    name_of,
+    read_dg1,
+    read_ethnicity,
+    read_person,
+)
 from gravida.interop.hl7.wire import (
     MAX_FIELD,
     Message,
@@ -111,6 +118,8 @@ class Subject:
     observed: list[Observation] = field(default_factory=list)
     """What her diagnoses give, where no order has results to go with it."""
     deletions: list[Deletion] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)
+    """The diagnoses that it updates or deletes by their id, each as its source begins."""
     order_count: int = 0
     result_count: int = 0
 
@@ -235,7 +244,11 @@ class Oru:
         has_results = any(report.results for report in subject.reports.values())
         facts: Facts = []
         for place, dg1 in enumerate(patient.diagnoses[:MAX_DIAGNOSES], 1):
-            source = f"DG1 {place} of message {self._control_id} from {self._sender_id}"
+            name = name_of(dg1, patient.visit())
+            if name and (is_deleted(dg1) or is_updated(dg1)):
+                subject.replaced.append(name)
+            start = name or f"DG1 {place} of message "
+            source = f"{start}{self._control_id} from {self._sender_id}"
             diagnosis = read_dg1(dg1, source, day)
             for fact in read_diagnosis(diagnosis, self._codebook.own_codes):
                 if is_deleted(dg1):
@@ -316,7 +329,8 @@ class Oru:
             group, obx, place, Meaning(lacking.code, kind, lacking.unit, None, code)
         )
         result = result.but(problem=unread.why_unread(code), name=lacking.text or lacking.code)
-        if amends or may_be_critical(result.observed) or _reaches_diabetes(result.observed):
+        seen = result.observed
+        if amends or may_be_critical(seen) or meets(seen, DIABETES.get(loinc.measured_as(kind))):
             self._add(group, result)
         else:
             group.mentions.append(result)
@@ -367,12 +381,6 @@ def _is_critical(obx: Segment, name: str) -> bool:
         return False
     flags = [part(flag, n) for flag in obx[8].split("~", 5) for n in (1, 2)]
     return unread.is_critical(flags, obx.text(5), name)
-
-
-def _reaches_diabetes(seen: Observation) -> bool:
-    name = loinc.measured_as(seen.field)
-    unit = FIELDS[name].find_unit(seen.unit or "") if name in DIABETES else None
-    return bool(unit and isinstance(seen.value, float) and seen.value >= DIABETES[name].limit(unit))
 
 
 def _read_as(report: OrderReport, panel: str, coded: str, meant: str) -> None:
