@@ -21,6 +21,14 @@ def table(headers, rows):
     return "".join(f"| {' | '.join(map(str, cells))} |\n" for cells in lines)
 
 
+def merged(rows):
+    """Rows that differ only in their first cell, as one."""
+    names = {}
+    for name, *rest in rows:
+        names.setdefault(tuple(rest), []).append(name)
+    return [[", ".join(group), *rest] for rest, group in names.items()]
+
+
 def pair(cut):
     if cut is None:
         return ""
@@ -58,15 +66,21 @@ def thresholds():
         "Raised for pregnancy": g.PREGNANCY_FLAG | {"random_glucose": g.RANDOM_IN_PREGNANCY},
         "Over target, with gestational diabetes": g.GDM_TARGETS,
     }
-    for one in guidelines:
-        bands[f"Prediabetes, `{one.name}`"] = one.bands
-        if one.bands_after_gdm:
-            bands[f"Prediabetes, `{one.name}`, after gestational diabetes"] = one.bands_after_gdm
-    rows = [
-        [name, *(pair(cuts.get(field)) for field in g.DIABETES)] for name, cuts in bands.items()
-    ]
+    prediabetes = {f"`{one.name}`": one.bands for one in guidelines}
+    prediabetes |= {
+        f"`{one.name}`, after gestational diabetes": one.bands_after_gdm
+        for one in guidelines
+        if one.bands_after_gdm
+    }
+
+    def rows(ranges):
+        return merged(
+            [name, *map(pair, map(cuts.get, g.DIABETES))] for name, cuts in ranges.items()
+        )
+
+    ranges = rows(bands) + [[f"Prediabetes: {names}", *rest] for names, *rest in rows(prediabetes)]
     headers = ["Gestational diabetes", "Load", *map(label, draws), "Values needed", "Applies"]
-    return table(headers, tests) + "\n" + table(["Range", *map(label, g.DIABETES)], rows)
+    return table(headers, merged(tests)) + "\n" + table(["Range", *map(label, g.DIABETES)], ranges)
 
 
 def pathways():
@@ -92,19 +106,24 @@ def pathways():
         others += [f"{TEST_LABELS[one]} will do if late" for one in [rule.late_alternative] if one]
         return "; ".join([TEST_LABELS[rule.test], *others])
 
-    rows = []
-    for pathway in dict.fromkeys(rules.PATHWAYS.values()):
-        names = ", ".join(f"`{name}`" for name, one in rules.PATHWAYS.items() if one is pathway)
+    alike = {}
+    for name, pathway in rules.PATHWAYS.items():
         steps = {
             "early_test": pathway.early,
             "gdm_test": pathway.gdm,
             "postpartum_test": [pathway.postpartum],
             "periodic_test": [pathway.periodic],
         }
-        for kind, options in steps.items():
-            for rule in options:
-                rows.append([names, who(kind, rule), test(rule), rule.window.words, rule.source])
-                names = ""
+        offers = [(kind, rule) for kind, options in steps.items() for rule in options]
+        cells = tuple((who(kind, rule), test(rule), rule.window.words) for kind, rule in offers)
+        alike.setdefault(cells, {})[f"`{name}`"] = tuple(rule.source for _, rule in offers)
+
+    rows = []
+    for cells, sources in alike.items():
+        names = ", ".join(sources)
+        for step, *cited in zip(cells, *sources.values(), strict=True):
+            rows.append([names, *step, "; ".join(dict.fromkeys(cited))])
+            names = ""
     factors = "".join(f"- **{name}** is any of: {any_of(one)}.\n" for name, one in sets.items())
     return table(["Guideline", "Who", "Test", "When", "Source"], rows) + "\n" + factors
 
@@ -115,11 +134,15 @@ def fields():
         words["date"] = "an ISO date" + " or time" * (field.name == "observed_at")
         return words.get(field.kind) or f"{field.low:g} to {field.high:g}"
 
-    rows = [
-        [f"`{name}`", field.label, possible(field), ", ".join(unit.name for unit in field.units)]
-        for name, field in FIELDS.items()
-    ]
-    return table(["Field", "Meaning", "Possible", "Units, the default first"], rows)
+    def named(field):
+        is_plain = field.label.lower() == field.name.replace("_", " ")
+        return f"`{field.name}`" + ("" if is_plain else f" ({field.label})")
+
+    rows = merged(
+        [named(field), possible(field), ", ".join(unit.name for unit in field.units)]
+        for field in FIELDS.values()
+    )
+    return table(["Field", "Possible", "Units, the default first"], rows)
 
 
 GENERATED = {
