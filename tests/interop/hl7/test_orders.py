@@ -23,6 +23,7 @@ from tests.interop.hl7.lab import (
     rows,
     unique,
 )
+from tests.records.support import record_of
 
 PIECES = [[obx(WEEKS, 26, "wk"), obx(FASTING, 85)], [obx(ONE_HOUR, 150)], [obx(TWO_HOURS, 120)]]
 
@@ -183,6 +184,17 @@ def test_a_repeat_under_one_order_leaves_a_critical_value_until_that_is_correcte
     assert lab.awaiting() == []
 
 
+def send_draws(lab, draws, minute):
+    segments = [pid(f"{lab.patient}^^^NORTH^MR")]
+    for value, time, status in draws:
+        segments += [obr(lab.order, f"20260302{time}"), obx(RANDOM, value, status=status)]
+    return lab.post(message(*segments, sender=lab.name, sent=f"20260302100{minute}"))
+
+
+def glucoses(lab):
+    return sorted(one["value"] for one in record_of(lab.server.admin, lab.patient)["observations"])
+
+
 def critical_in_review(lab):
     return [one["answer"]["severity"] for one in lab.awaiting()] == ["critical"]
 
@@ -217,11 +229,44 @@ def test_a_critical_value_outlasts_another_final_one_of_its_specimen(lab, times,
 )
 def test_what_is_said_of_another_draw_leaves_a_critical_value(lab, messages):
     for minute, draws in enumerate(messages):
-        segments = [pid(lab.patient)]
-        for value, time, status in draws:
-            segments += [obr(lab.order, f"20260302{time}"), obx(RANDOM, value, status=status)]
-        lab.post(message(*segments, sender=lab.name, sent=f"20260302100{minute}"))
+        send_draws(lab, draws, minute)
     assert critical_in_review(lab)
+
+
+TWO_TIMES = [(35, "0800", "F"), (95, "0820", "F")]
+ONE_TIME = [(35, "0800", "F"), (95, "0800", "F")]
+
+
+@pytest.mark.parametrize(
+    ("messages", "left", "is_told"),
+    [
+        ([TWO_TIMES, [(35, "0900", "W")]], [95], False),
+        ([TWO_TIMES, [(95, "0900", "W")]], [35], False),
+        ([TWO_TIMES, [(35, "0805", "C")]], [35, 95], False),
+        ([TWO_TIMES, [(38, "0805", "C"), (95, "0820", "C")]], [38, 95], False),
+        ([TWO_TIMES, [(38, "0805", "C"), (95, "0825", "C")]], [38, 95], False),
+        ([TWO_TIMES, [(95, "0820", "W")], [(38, "0900", "C")]], [38], False),
+        ([TWO_TIMES, [(38, "0900", "C")]], [35, 38, 95], True),
+        ([TWO_TIMES, [("", "0900", "D")]], [35, 95], True),
+        ([ONE_TIME, [(95, "0800", "W")]], [35], False),
+        ([ONE_TIME, [(95, "0800", "W")], [(95, "0800", "W")]], [35], False),
+        ([ONE_TIME, [(95, "0800", "W")], [(35, "0800", "W")]], [], False),
+        ([ONE_TIME, [("", "0800", "D")]], [], False),
+        ([ONE_TIME, [(35, "0800", "F"), (95, "0800", "W")]], [35], False),
+        ([ONE_TIME, [(35, "0800", "W"), (95, "0800", "W")]], [], False),
+        ([[(35, "0800", "F"), (95, "0800", "W")]], [35], False),
+    ],
+)
+def test_an_amendment_changes_only_the_draw_that_it_names(lab, messages, left, is_told):
+    for minute, draws in enumerate(messages):
+        ack = send_draws(lab, draws, minute)
+    assert (glucoses(lab), "all of them still stand" in ack) == (left, is_told)
+
+
+def test_a_withdrawal_that_overtakes_its_original_leaves_the_other_value(lab):
+    send_draws(lab, [(95, "0800", "W")], minute=1)
+    send_draws(lab, ONE_TIME, minute=0)
+    assert glucoses(lab) == [35]
 
 
 def test_the_ack_of_a_correction_to_another_patient_calls_nothing_cancelled(lab):

@@ -136,23 +136,23 @@ class OrderProcessor:
             if len(order.slots) > MAX_RESULTS:
                 raise MessageRefused(207, f"An order is over the limit of {MAX_RESULTS} results.")
         taken = [self._take_subject(one, sent, again) for one in oru.subjects]
-        notes = []
-        if not all(current for current, _ in taken):
-            notes.append("A result was passed over: a later message replaced it.")
+        notes = sorted({note for hers, _ in taken for note in hers})
         if count := len(oru.unread):
             notes.append(f"Results not read, as their code or unit is not mapped: {count}.")
         return Taken(notes, [record_id for _, record_id in taken])
 
-    def _take_subject(self, subject: Subject, sent: Sent, again: bool) -> tuple[bool, str | None]:
-        """Returns whether no result was out of date, and the record that she was filed in."""
+    def _take_subject(
+        self, subject: Subject, sent: Sent, again: bool
+    ) -> tuple[set[str], str | None]:
+        """Returns what to tell the sender, and the record that she was filed in."""
         stamp = Stamp(sent.oru.sent.timestamp() if sent.oru.sent else None, sent.id)
-        current, taken = True, []
+        notes, taken = set[str](), []
         told = self._record_of(subject, sent) if again else None
         if (subject.deletions or subject.replaced) and not (again or sent.oru.is_test):
             self._delete_diagnoses(subject, sent)
         for report in subject.reports.values():
             if moved := self._corrected_already(report, stamp, sent):
-                current &= self._take_late(moved, report, stamp, sent)
+                notes |= self._take_late(moved, report, stamp, sent)
                 report = replace(report, results=[])
             order, former = self.orders.get(report.order_id), self._former(subject, report, sent)
             if not (order or former or report.results or report.cancelled or report.partly_read):
@@ -170,7 +170,7 @@ class OrderProcessor:
             elif is_new_to_her:
                 order.corrected_at = stamp.sent
             order.take_heading(subject.person, report, stamp)
-            current &= order.take(report, stamp)
+            notes |= order.take(report, stamp)
             if told:
                 order.forget(no_longer_in(told, order, subject, sent.id))
             taken.append((order, before is None or before != order.content(with_pending)))
@@ -182,7 +182,7 @@ class OrderProcessor:
         record_id = filing.filed.home_id if filing else None
         for order, _ in taken:
             order.record_id = order.record_id or record_id
-        return current, record_id
+        return notes, record_id
 
     def _delete_diagnoses(self, subject: Subject, sent: Sent) -> None:
         record, about = self._record_of(subject, sent), self._about(subject, sent)
@@ -227,14 +227,14 @@ class OrderProcessor:
         found = [one for one in filter(None, map(self.orders.get, ids)) if one.stands]
         return found[0] if len(found) == 1 and found[0].has_corrected(stamp) else None
 
-    def _take_late(self, order: Order, report: OrderReport, stamp: Stamp, sent: Sent) -> bool:
+    def _take_late(self, order: Order, report: OrderReport, stamp: Stamp, sent: Sent) -> set[str]:
         """The order gains the results that it would have had, had they come in turn."""
         tests = [one for one in report.results if one.observed.field in OF_ONE_ORDER]
         with_pending = self.reader.minds_pending(order)
         before = order.content(with_pending)
-        current = order.take(replace(report, results=tests), stamp)
+        notes = order.take(replace(report, results=tests), stamp)
         self.change(order, sent.caller, revised=before != order.content(with_pending))
-        return current
+        return notes
 
     def _former(self, subject: Subject, report: OrderReport, sent: Sent) -> Order | None:
         """The order that this report takes over from another patient, or from her old number.

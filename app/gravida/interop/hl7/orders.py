@@ -24,6 +24,12 @@ REVIEW = "review"
 MAX_MESSAGES = 200
 """An order remembers this many of its latest messages."""
 
+PASSED_OVER = "A result was passed over: a later message replaced it."
+UNMATCHED = (
+    "A correction or withdrawal fits none of the order's draws, so all of them still stand. "
+    "Send it again with the time of its draw."
+)
+
 OF_ONE_ORDER = ANY_RESULT | {"ogtt_load", "insulin_2h"}
 _AMENDING = (*CORRECTIONS, *WITHDRAWN)
 _PENDING = ("preliminary", "registered", "unknown")
@@ -91,6 +97,13 @@ class Slot:
         lost = (one.observed for one in loser.results if one.observed.value not in winner.values)
         return self.status == "final" and any(map(may_be_critical, lost))
 
+    def left_by(self, other: "Slot") -> list["Slot"]:
+        """The rest of its results, if the other withdraws only some of them by their values."""
+        if other.status not in WITHDRAWN or not other.values < self.values:
+            return []
+        rest = [one for one in self.results if one.observed.value not in other.values]
+        return [Slot(self.stamp, self.origin, rest)]
+
     def with_status(self, status: str, stamp: Stamp) -> "Slot":
         return Slot(stamp, self.origin, [one.but(status=status) for one in self.results])
 
@@ -144,8 +157,8 @@ class Order:
         self.heading, self.stamp = report.heading, stamp
         self.collected = report.collected or self.collected
 
-    def take(self, report: OrderReport, stamp: Stamp) -> bool:
-        """Apply a report. Returns False if part of it was passed over as out of date.
+    def take(self, report: OrderReport, stamp: Stamp) -> set[str]:
+        """Apply a report. Returns what to tell its sender.
 
         A message that is read again, under other mappings, first loses what it gave before.
         """
@@ -157,18 +170,24 @@ class Order:
         known = {one.results[0].sent_as for one in self.slots} if report.mentions else ()
         for result in (*report.results, *(one for one in report.mentions if one.sent_as in known)):
             key, status = (result.code, result.sub_id, result.observed.time), result.observed.status
-            if key not in incoming or (status in _AMENDING and incoming[key].status != status):
+            slot, value = incoming.get(key), result.observed.value
+            names_another = slot and status in WITHDRAWN and value not in (None, *slot.values)
+            if slot is None or (
+                status in _AMENDING and slot.status != status and not names_another
+            ):
                 incoming[key] = Slot(stamp, id, [result])
-            elif status in _PENDING:
-                incoming[key].results.insert(0, result)
+            elif status in _PENDING or names_another:
+                slot.results.insert(0, result)
             else:
-                incoming[key].results.append(result)
-        current = [self._put(slot, report.corrected) for slot in incoming.values()]
+                slot.results.append(result)
+        # Once the others have found their draws, only one may be left for an unclear one.
+        slots = sorted(incoming.values(), key=lambda one: self._places_of(one, report) is None)
+        notes = {note for slot in slots if (note := self._put(slot, report))}
         for panel in report.cancelled:
             self.cancelled[panel] = max(id, self.cancelled.get(panel, ""))
         if self.moved or self.cancelled:
             self._apply_cancellations()
-        return all(current)
+        return notes
 
     def delete(self, facts: Facts, message_id: str) -> None:
         self.deleted |= dict.fromkeys(map(_label, facts), message_id)
@@ -204,29 +223,31 @@ class Order:
             if slot.stamp.message_id < by:
                 self.slots[place] = slot.with_status("cancelled", Stamp(slot.stamp.sent, by))
 
-    def _put(self, new: Slot, corrected: bool) -> bool:
-        places = self._places_of(new)
-        may_add = not corrected and len(self.slots) < MAX_RESULTS
+    def _put(self, new: Slot, report: OrderReport) -> str | None:
+        places = self._places_of(new, report)
+        may_add = not report.corrected and len(self.slots) < MAX_RESULTS
         if not places or (may_add and any(new.stands_beside(self.slots[n]) for n in places)):
             self.slots.append(new)
-            return True
+            return UNMATCHED if places is None else None
         *others, place = places
         old = self.slots[place]
         if new.results[-1].confirms:
             if old.status == "preliminary":
                 self.slots[place] = old.with_status("final", new.stamp)
         elif _is_out_of_date(new, old):
-            return False
+            self.slots += new.left_by(old)
+            return PASSED_OVER
         elif new.status not in _PENDING or old.status not in STANDING:
             if new.repeats(old):
                 new.results = old.results
+            left = [rest for n in places for rest in self.slots[n].left_by(new)]
             self.slots[place] = new
-            if new.status in _AMENDING or (corrected and new.status == "final"):
-                self.slots = [one for n, one in enumerate(self.slots) if n not in others]
-        return True
+            if _amends(new, report):
+                self.slots = [one for n, one in enumerate(self.slots) if n not in others] + left
+        return None
 
-    def _places_of(self, new: Slot) -> list[int]:
-        """The earlier results that it may be a version of."""
+    def _places_of(self, new: Slot, report: OrderReport) -> list[int] | None:
+        """The earlier results that it may be a version of. None if a guess could lose a draw."""
         result = new.results[-1]
         by_sub_id: dict[str, dict[int, Slot]] = {}
         for place, slot in enumerate(self.slots):
@@ -241,9 +262,16 @@ class Order:
             [(sub_id, only)] = by_sub_id.items()
             found = found if sub_id and result.sub_id else only
         # Of several draws, it is about those of its time, or else the last.
-        places = [n for n, one in found.items() if one.times & new.times] or [*found][-1:]
+        places = [n for n, one in found.items() if one.times & new.times]
+        if not places and _amends(new, report):
+            places = [n for n, one in found.items() if new.values <= one.values]
+            standing = {n: one for n, one in found.items() if one.status not in WITHDRAWN}
+            if not places and len(set().union(*(one.times for one in standing.values()))) > 1:
+                return None
+            places = places or [*standing][-1:]
+        places = places or [*found][-1:]
         # Any but a correction names one of those by repeating its value.
-        named = [n for n in places if found[n].values == new.values]
+        named = [n for n in places if found[n].values == new.values or found[n].left_by(new)]
         return named if named and new.status not in CORRECTIONS else places
 
     @property
@@ -306,6 +334,10 @@ def _without_sources(person: Person) -> Person:
 
 def _without(ids: list[str], id: str) -> list[str]:
     return [one for one in ids if one != id]
+
+
+def _amends(new: Slot, report: OrderReport) -> bool:
+    return new.status in _AMENDING or (report.corrected and new.status == "final")
 
 
 def _is_out_of_date(new: Slot, old: Slot) -> bool:
