@@ -237,6 +237,46 @@ def test_a_negative_screen_does_not_cancel_the_ogtt_that_a_positive_one_called_f
     assert answer([*both, (1, NORMAL)])["action"] == "routine"
 
 
+POSITIVE = {"challenge_glucose": 9.5}
+CLEARED = [(50, weeks(25, challenge_glucose=8.4)), (45, NORMAL | {"ogtt_load": 75})]
+FROM_A_LAB = Observation("challenge_glucose", 8.4, "mmol/L", code="1504-0")
+
+
+@pytest.mark.parametrize("guideline", ["ada", "canada"])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [*CLEARED, (3, POSITIVE)],
+        [*CLEARED, (40, POSITIVE)],
+        [*CLEARED, (3, FROM_A_LAB)],
+        [*CLEARED, (9, POSITIVE), (3, {"challenge_glucose": 6})],
+        [*TESTED, (3, POSITIVE)],
+        [*TESTED, (55, FROM_A_LAB)],
+    ],
+)
+def test_a_positive_screen_after_a_normal_ogtt_calls_for_another(steps, guideline):
+    found, task = answer(steps, guideline), open_tasks(steps, guideline)["gdm_test"]
+    assert (found["action"], found["recommendation"]["test"]) == ("ogtt", task.test)
+    again = [*steps, (1, NORMAL | {"ogtt_load": 75})]
+    assert (answer(again, guideline)["action"], open_tasks(again, guideline)) == ("routine", {})
+
+
+def test_a_positive_screen_is_not_read_as_normal_for_an_earlier_ogtt():
+    assert answer(CLEARED, **POSITIVE)["diagnosis"]["finding"] == "abnormal"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [*CLEARED, (3, {"challenge_glucose": 8.4})],
+        [*CLEARED, (3, {"challenge_glucose": 6})],
+        [*TESTED, (50, POSITIVE)],
+    ],
+)
+def test_a_screen_that_is_negative_or_only_told_late_calls_for_no_second_ogtt(steps):
+    assert (answer(steps)["action"], open_tasks(steps)) == ("routine", {})
+
+
 def test_the_routine_screen_stands_after_an_early_positive_one():
     steps = [(100, weeks(12, challenge_glucose=9.5)), (9, {"challenge_glucose": 6})]
     assert (answer(steps)["action"], open_tasks(steps)) == ("routine", {})

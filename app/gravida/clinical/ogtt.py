@@ -78,12 +78,12 @@ def _give_load(log: SelectionLog, stated: Candidate, to: Candidate, draws: list[
     return bool(beside)
 
 
-def _may_be_late(load: Candidate) -> bool:
-    """An answer asks for a test's load, which often comes dated by the day that it is sent.
+def may_be_late(row: Candidate) -> bool:
+    """An answer asks for a test's load or screen, which often comes dated by the day it is sent.
 
-    A dose that a laboratory or a chart reports is of its own day, even if no draw has come yet.
+    One that a laboratory or a chart reports is of its own day, even if no draw has come yet.
     """
-    return not (load.seen.order or load.seen.code)
+    return not (row.seen.order or row.seen.code)
 
 
 def day_of_load(load: Candidate, days: Mapping[int, Mapping[str, object]]) -> int:
@@ -92,7 +92,7 @@ def day_of_load(load: Candidate, days: Mapping[int, Mapping[str, object]]) -> in
     `days` has the fields that she was tested for on each day.
     """
     day = load.day
-    if not _may_be_late(load) or any(name in days.get(day, ()) for name in DRAWS):
+    if not may_be_late(load) or any(name in days.get(day, ()) for name in DRAWS):
         return day
     recent = (one for one in range(day, day - LATE_ANSWER_DAYS - 1, -1) if one in days)
     return next((one for one in recent if any(name in days[one] for name in POST_LOAD)), day)
@@ -101,7 +101,7 @@ def day_of_load(load: Candidate, days: Mapping[int, Mapping[str, object]]) -> in
 def _awaiting_load(stated: Candidate, draws: list[Candidate]) -> Candidate | None:
     recent = (row for row in draws if 0 < stated.day - row.day <= LATE_ANSWER_DAYS)
     found = newest_first(row for row in recent if row.field in POST_LOAD)
-    return found[0] if found and found[0].load is None and _may_be_late(stated) else None
+    return found[0] if found and found[0].load is None and may_be_late(stated) else None
 
 
 def _lacks_its_load(row: Candidate, draws: list[Candidate]) -> bool:

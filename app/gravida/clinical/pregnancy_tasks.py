@@ -9,7 +9,12 @@ from gravida.clinical.offers import Offer, as_on, deciding_fields, last_news, of
 from gravida.clinical.pathway import LAPSES, Facts, StepKind
 from gravida.clinical.pathway_rules import WEEK
 from gravida.clinical.pregnancy import Pregnancy
-from gravida.clinical.progress import finishing_test, glycosuria_retest, screen_and_ogtt
+from gravida.clinical.progress import (
+    finishing_test,
+    glycosuria_retest,
+    screen_and_ogtt,
+    screens_after_test,
+)
 from gravida.clinical.risk import ModelVersion, bands_for, why_no_risk
 from gravida.clinical.task import NEVER, RETEST, Task, TaskKind
 from gravida.clinical.tested import DatedTest
@@ -98,6 +103,10 @@ def in_pregnancy(timeline: Timeline, offers: Offers) -> list[Task]:
         if is_after_main or retest.about < early_until:
             # From 24 weeks the usual test, if it is still to do, takes its place.
             tasks.append(retest.lapsing(until if is_after_main else min(until, early_until)))
+    for screen, followed in screens_after_test(timeline, pregnancy):
+        day, ogtt = screen.day, _after_screen(screen, offers)
+        if day < until:
+            tasks.append(ogtt.task(day, day, day, until, followed, grounds=(RETEST,)))
     until = min(until, finished.day) if finished else until
     booked = min(sign, max([one.at.toordinal() for one in timeline.submissions]))
     for kind, (one, anchor, done_on, is_dated, grounds) in planned.items():
@@ -128,6 +137,13 @@ def _for_glycosuria(timeline: Timeline, pregnancy: Pregnancy, facts: Facts) -> T
     )
 
 
+def _after_screen(screen: DatedTest, offers: Offers) -> Offer:
+    on_the_day = pathway.facts_of(screen.patient, screen.verdict, None).day
+    ogtt = offer(pathway.step_after_screen, offers.facts, on_the_day)
+    assert ogtt
+    return ogtt
+
+
 def _follow_screen(
     planned: dict[TaskKind, _Planned],
     screen: DatedTest,
@@ -136,10 +152,7 @@ def _follow_screen(
     finished: DatedTest | None,
 ) -> None:
     """A positive 50 g screen turns the test of its time into an OGTT within a week."""
-    on_the_day = pathway.facts_of(screen.patient, screen.verdict, None).day
-    ogtt = offer(pathway.step_after_screen, offers.facts, on_the_day)
-    assert ogtt
-    grounds = (f"screen {screen.day}",)
+    ogtt, grounds = _after_screen(screen, offers), (f"screen {screen.day}",)
     if ogtt.kind == "early_test":
         planned["early_test"] = _Planned(ogtt, screen.day, followed, grounds=grounds)
         if not followed and (main := planned.get("gdm_test")):

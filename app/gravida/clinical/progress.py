@@ -11,9 +11,10 @@ from gravida.clinical.fields import POST_LOAD
 from gravida.clinical.guidelines import TESTING_WEEK
 from gravida.clinical.loinc import URINE_GLUCOSE
 from gravida.clinical.observation import STANDING
+from gravida.clinical.ogtt import may_be_late
 from gravida.clinical.pathway import DIABETES_TESTS, LAPSES, StepKind
 from gravida.clinical.pathway_rules import PREDIABETES_RETEST
-from gravida.clinical.pregnancy import Pregnancy
+from gravida.clinical.pregnancy import LATE_ANSWER_DAYS, Pregnancy
 from gravida.clinical.selection_log import YEAR
 from gravida.clinical.tested import DatedTest
 from gravida.clinical.timeline import Timeline
@@ -87,9 +88,41 @@ def screen_and_ogtt(
     if not screens:
         return None
     screen = next((one for one in screens if one.verdict.situation.late), screens[0])
-    days = (d for d in timeline.days_with("glucose_2h") if screen.day <= d <= pregnancy.last)
-    followed = (d for d in days if any(test.is_whole_ogtt for test in timeline.tests_on(d)))
-    return screen, next(followed, None)
+    return screen, _first_ogtt(timeline, screen.day, pregnancy)
+
+
+def _first_ogtt(timeline: Timeline, since: int, pregnancy: Pregnancy) -> int | None:
+    days = (d for d in timeline.days_with("glucose_2h") if since <= d <= pregnancy.last)
+    return next((d for d in days if any(test.is_whole_ogtt for test in timeline.tests_on(d))), None)
+
+
+def screens_after_test(
+    timeline: Timeline, pregnancy: Pregnancy
+) -> Iterator[tuple[DatedTest, int | None]]:
+    """Each positive 50 g screen that follows her finished test, and the day of its own OGTT."""
+    if len(timeline.days_after_a_load) < 2:
+        return
+    if not (finished := finishing_test(timeline, "gdm_test", pregnancy)):
+        return
+    tested: float = finished.day
+    earlier: list[object] = []
+    for screen in _positive_screens(timeline, pregnancy):
+        row = screen.rows["challenge_glucose"]
+        # The screen that led to a test may be sent after it, or sent again.
+        is_told_late = may_be_late(row) and (
+            row.given in earlier if earlier else screen.day <= tested + LATE_ANSWER_DAYS
+        )
+        if screen.day > tested and not is_told_late:
+            followed = _first_ogtt(timeline, screen.day, pregnancy)
+            yield screen, followed
+            tested = followed or inf
+        earlier.append(row.given)
+
+
+def screen_since_test(timeline: Timeline, pregnancy: Pregnancy, day: int) -> DatedTest | None:
+    """The one of those that awaits its OGTT on that day."""
+    screens = screens_after_test(timeline, pregnancy)
+    return next((one for one, followed in screens if one.day <= day < (followed or inf)), None)
 
 
 def did_not_recur(timeline: Timeline, pregnancy: Pregnancy) -> bool:
@@ -185,12 +218,14 @@ def progress_on(timeline: Timeline, pregnancy: Pregnancy | None, day: int) -> di
         found = timeline.diagnoses.found_in(pregnancy)
         is_overt = bool(found and found.kind == "diabetes_range" and found.day <= day)
         screen, followed = screen_and_ogtt(timeline, pregnancy) or (None, None)
+        is_reopened = screen_since_test(timeline, pregnancy, day) is not None
         return {
             "unconfirmed": _unconfirmed(timeline, day),
-            "screen_awaits_ogtt": screen is not None and screen.day <= day < (followed or inf),
+            "screen_awaits_ogtt": is_reopened
+            or (screen is not None and screen.day <= day < (followed or inf)),
             "diabetes_range_this_pregnancy": is_overt,
             "early_test_done": _is_done(timeline, "early_test", pregnancy, day),
-            "gdm_test_done": _is_done(timeline, "gdm_test", pregnancy, day),
+            "gdm_test_done": _is_done(timeline, "gdm_test", pregnancy, day) and not is_reopened,
             "glycosuria_since_test": noted is not None and noted <= day < (retested or inf),
         }
     last = timeline.pregnancies.before(day)

@@ -21,7 +21,7 @@ from gravida.clinical.loinc import URINE_GLUCOSE, USUAL_WEIGHT
 from gravida.clinical.observation import Defaults
 from gravida.clinical.patient import Patient, parse_patient, sign_of_pregnancy
 from gravida.clinical.pregnancy import PREGNANCY_FIELDS, Pregnancy
-from gravida.clinical.progress import progress_on
+from gravida.clinical.progress import progress_on, screen_since_test
 from gravida.clinical.selection_log import CRITICAL_DAYS, SelectionLog
 from gravida.clinical.tested import DatedTest
 from gravida.clinical.timeline import Timeline
@@ -81,6 +81,8 @@ def select(
         draws = draws if pregnant else _outside_pregnancy(log, draws)
         if pregnancy and "corticosteroids" in timeline.rows:
             draws = _without_misleading_screens(timeline, log, draws, pregnancy)
+        if pregnancy and (screen := screen_since_test(timeline, pregnancy, log.today)):
+            draws = _without_earlier_tests(log, draws, screen.day)
     given |= ChosenTest(log, given, pregnancy, timeline.guideline).among(draws)
     _choose_the_rest(timeline, log, rows, pregnancy)
     if not pregnant and (row := log.used.get("current_gdm")) and row.given:
@@ -317,6 +319,12 @@ def _without_misleading_screens(
         else:
             kept.append(row)
     return kept
+
+
+def _without_earlier_tests(log: SelectionLog, draws: list[Candidate], day: int) -> list[Candidate]:
+    """An OGTT settles the positive screen before it, but not one after it."""
+    log.drop([row for row in draws if row.day < day], "superseded", "there is a later test")
+    return [row for row in draws if row.day >= day]
 
 
 def _match_steroids_to_test(
