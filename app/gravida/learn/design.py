@@ -109,6 +109,7 @@ class Published(Design):
     judge: Rows
 
     # The weight of accuracy in the genetic algorithm's fitness. The rest rewards fewer inputs.
+    # The paper gives no value, so this one is ours.
     ALPHA = 0.99
 
     @property

@@ -198,6 +198,7 @@ class Mlp(Production):
 class PublishedMlp(Published):
     """Squared error by gradient descent with momentum, or a search for the least error rate."""
 
+    # The paper gives no rate, momentum or number of epochs, so these are ours.
     RATE = 1.0
     MOMENTUM = 0.9
 
