@@ -8,7 +8,7 @@ import hl7
 import pytest
 
 from gravida.clinical.task import OPEN
-from gravida.platform.database import metadata
+from gravida.interop.hl7.tables import metadata
 from tests.interop.hl7.lab import (
     FASTING,
     RANDOM,
@@ -692,6 +692,47 @@ def test_erasure_reaches_what_named_her_second_and_was_held_under_another(
     assert "critical_in_conflict" not in reasons()
     assert [one["id"] for one in lab.awaiting()] == [own]
     assert (len(lab.listed("messages")), len(lab.listed("outbox")), values(lab)) == (1, 1, [5.8])
+
+
+@pytest.mark.parametrize("has_record", [True, False])
+def test_erasure_reaches_test_messages_that_name_her_beside_another_number(
+    hl7_server, destination, has_record
+):
+    lab, her, admin = Lab(hl7_server, destination=destination.url), unique(), hl7_server.admin
+    if has_record:
+        send(admin, her, bmi=30)
+    first, bystander = f"{lab.patient}^^^EAST^MR", unique()
+    real = rows(report(lab, *RAISED, number=first))["PREDICTION"][0]
+    kept = rows(report(lab, *RAISED, number=bystander, processing="T"))["PREDICTION"][0]
+    lab.order = unique()
+    apart = rows(report(lab, *RAISED, number=first, processing="T"))["PREDICTION"][0]
+    lab.order, both = unique(), f"{first}~{her}^^^NORTH^MR"
+    tested = [
+        rows(report(lab, obx(FASTING, value), number=number, processing="T"))["PREDICTION"][0]
+        for number, value in ((both, 131.25), (first, 141.25))
+    ]
+    merge = pid(f"{unique()}^^^NORTH^MR"), f"MRG|{her}^^^NORTH^MR"
+    text = message(*merge, kind="ADT^A40", sender=lab.name, processing="D")
+    assert ack_code(lab.post(text)) == "AA"
+    erased = admin.post("/erasures", json={"patient_id": her, "reason": "She asked."}).json()
+    left = hl7_tables(hl7_server)
+    assert [word for word in (her, "131.25") if word in left] == []
+    statuses = [admin.get(f"/predictions/{id}").status_code for id in (*tested, real, kept, apart)]
+    assert statuses == [404, 404, 200, 200, 200]
+    assert erased["erased"]["hl7_messages"] == 2  # The order's second message does not name her.
+    assert (len(lab.listed("messages")), len(lab.listed("outbox"))) == (4, 3)
+
+
+@pytest.mark.parametrize("processing", ["P", "T"])
+def test_erasure_reaches_a_merge_that_was_not_made_of_her_number_with_no_authority(lab, processing):
+    her, other, admin = lab.patient, unique(), lab.server.admin
+    assert ack_code(adt(lab, "A04", pid(her, born="19800101"))) == "AA"
+    assert ack_code(adt(lab, "A04", pid(other))) == "AA"
+    text = message(pid(other), f"MRG|{her}", kind="ADT^A40", sender=lab.name, processing=processing)
+    assert ack_code(lab.post(text)) == "AA"
+    admin.post("/erasures", json={"patient_id": her, "reason": "She asked."}).raise_for_status()
+    assert her not in hl7_tables(lab.server)
+    assert len(lab.listed("messages")) == 1
 
 
 def test_erasing_her_while_her_results_arrive_refuses_no_one(hl7_server, destination):

@@ -8,11 +8,13 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import BaseModel
 
+from gravida.assessments.tables import predictions
 from gravida.auth import audit
 from gravida.auth.audit import Actor
+from gravida.interop.hl7 import order_state
 from gravida.interop.hl7.person import identifiers_in
 from gravida.interop.hl7.senders import profile_of
-from gravida.interop.hl7.tables import LOCK, messages, orders, outbox, subjects
+from gravida.interop.hl7.tables import LOCK, messages, orders, outbox, readings, subjects
 from gravida.interop.hl7.wire import Message, Segment, lines
 from gravida.platform.database import Database, lock
 from gravida.platform.errors import NotFound
@@ -75,7 +77,7 @@ def _hers(table: sa.Table, erasing: Erasing) -> sa.ColumnElement[bool]:
     return table.c.record_id.in_(erasing.record_ids) | table.c.patient_id.in_(erasing.patient_ids)
 
 
-def _places_naming_her(raw: bytes, erasing: Erasing) -> set[int]:
+def _places_naming_her(raw: bytes, sender_id: str, erasing: Erasing) -> set[int]:
     """The patients in a message who have one of her identifiers, as a number or a former one."""
     # Only these are parsed, since 0.1.0 stored messages that are over today's limits.
     wanted = b"\r".join(line for line in lines(raw) if line[:3] in (b"MSH", b"PID", b"MRG"))
@@ -84,7 +86,8 @@ def _places_naming_her(raw: bytes, erasing: Erasing) -> set[int]:
         place += segment[0] == "PID"
         for field in _IDENTIFIER_FIELDS.get(segment[0], ()):
             for value, system, _ in identifiers_in(segment[field]):
-                if system and str(PatientId(value, system)) in erasing.patient_ids:
+                id = PatientId(value, system) if system else PatientId.of_hl7(value, sender_id)
+                if str(id) in erasing.patient_ids or (not system and value in erasing.patient_ids):
                     places.add(place)
     return places
 
@@ -95,14 +98,27 @@ def _her_places(connection: sa.Connection, erasing: Erasing) -> dict[str, set[in
     query = sa.select(*subjects.c["message_id", "place"]).where(_hers(subjects, erasing))
     for id, place in connection.execute(query):
         found[id].add(place)
+    # A test message is in no record, so nothing but its text has the other numbers that it gives.
+    record = subjects.c.record_id
     others = sa.select(subjects.c.message_id).where(
-        subjects.c.record_id.in_(erasing.held.record_ids)
+        record.in_(erasing.held.record_ids) | record.is_(None)
     )
-    of_others = sa.select(*messages.c["id", "raw"]).where(messages.c.id.in_(others))
-    for id, raw in connection.execute(of_others):
-        if places := _places_naming_her(raw, erasing):
+    of_others = sa.select(*messages.c["id", "raw", "sender_id"]).where(messages.c.id.in_(others))
+    for id, raw, sender_id in connection.execute(of_others):
+        if places := _places_naming_her(raw, sender_id, erasing):
             found[id] |= places
     return found
+
+
+def _erase_unfiled_orders(connection: sa.Connection, message_id: str, patient_id: str) -> None:
+    """Those that a message gave under another number and in no record, with their answers."""
+    unfiled = sa.select(orders.c.state).filter_by(patient_id=patient_id, record_id=None)
+    found = map(order_state.load, connection.scalars(unfiled))
+    ids = [order.id for order in found if message_id in order.messages]
+    is_read = sa.exists().where(readings.c.id == predictions.c.id, readings.c.order_id.in_(ids))
+    connection.execute(predictions.delete().where(predictions.c.patient_id == patient_id, is_read))
+    connection.execute(outbox.delete().where(outbox.c.order_id.in_(ids)))
+    connection.execute(orders.delete().where(orders.c.id.in_(ids)))
 
 
 def _erase_messages(connection: sa.Connection, erasing: Erasing) -> int:
@@ -110,7 +126,11 @@ def _erase_messages(connection: sa.Connection, erasing: Erasing) -> int:
     hers = _her_places(connection, erasing)
     for id, places in hers.items():
         about, row = subjects.c.message_id == id, messages.c.id == id
-        connection.execute(subjects.delete().where(about, subjects.c.place.in_(places)))
+        gone = subjects.delete().where(about, subjects.c.place.in_(places))
+        filed_as = connection.execute(gone.returning(*subjects.c["patient_id", "record_id"]))
+        for number, record_id in filed_as.all():
+            if number and not record_id and number not in erasing.patient_ids:
+                _erase_unfiled_orders(connection, id, number)
         if connection.scalar(sa.select(sa.exists().where(about))):
             raw = _without(
                 connection.execute(sa.select(messages.c.raw).where(row)).scalar_one(), places
@@ -135,9 +155,13 @@ def _without(raw: bytes, places: set[int]) -> bytes:
 def _erase_outbox(connection: sa.Connection, erasing: Erasing) -> int:
     of_her_orders = outbox.c.order_id.in_(sa.select(orders.c.id).where(_hers(orders, erasing)))
     others = sa.select(orders.c.id).where(orders.c.record_id.in_(erasing.held.record_ids))
-    of_others = sa.select(*outbox.c["id", "message"]).where(outbox.c.order_id.in_(others))
+    of_others = sa.select(*outbox.c["id", "message", "sender_id"]).where(
+        outbox.c.order_id.in_(others)
+    )
     found = connection.execute(of_others)
-    naming_her = [id for id, text in found if _places_naming_her(text.encode(), erasing)]
+    naming_her = [
+        id for id, text, sender in found if _places_naming_her(text.encode(), sender, erasing)
+    ]
     hers = (
         of_her_orders | outbox.c.patient_id.in_(erasing.patient_ids) | outbox.c.id.in_(naming_her)
     )
