@@ -3,6 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.records.journeys import Woman
+
 expect.set_options(timeout=30_000)
 
 
@@ -87,3 +89,33 @@ def test_going_back_does_not_repeat_a_confirmation(page, server):
     page.go_back()
     expect(page.get_by_text("Recorded: yes")).to_be_visible()
     expect(page.get_by_text("The outcome is recorded.")).to_have_count(0)
+
+
+def test_each_form_of_a_task_keeps_what_was_typed_in_the_others(page, server):
+    her = Woman(server)
+    her.rest(140, gestational_weeks=10)
+    page.goto(f"/console/tasks/{her.task('gdm_test')['id']}")
+    said, note = page.get_by_label("What was said"), page.get_by_label("Note", exact=True)
+    page.get_by_label("How it went").select_option("Spoke to her")
+    said.fill("She will not come")
+    page.get_by_label("Reason").select_option("She has declined")
+    note.fill("Risks explained")
+    page.get_by_label("Owner").fill("Team A")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("The task's owner is saved.")).to_be_visible()
+    expect(said).to_have_value("She will not come")
+
+    page.get_by_role("button", name="Close the task").click()
+    expect(page.get_by_role("alert")).to_contain_text("Record the contact first")
+    said.press("Enter")
+    expect(page.get_by_text("The contact is recorded.")).to_be_visible()
+    expect(said).to_have_value("")
+    expect(note).to_have_value("Risks explained")
+    page.get_by_role("button", name="Close the task").click()
+    expect(page.get_by_text("The task is closed.")).to_be_visible()
+    task = her.task("gdm_test")
+    assert task["owner"] == "Team A"
+    assert [(one["result"], one["note"]) for one in task["history"]] == [
+        ("reached", "She will not come"),
+        ("declined", "Risks explained"),
+    ]

@@ -39,16 +39,16 @@ def render(
 
     page = getattr(request.state, "page", None)
     only_record = page and page.caller.only_record
+    done = request.query_params.get("done")
     html = (
         environment_for(services_of(request).clock)
         .get_template(f"{template}.html")
         .render(
-            {"typed": {}, "errors": {error.field: error} if error else {}} | context,
+            {"typed": {}, "errors": {error.field: error} if error else {}, "done": done} | context,
             page=page,
             is_simulated=services_of(request).settings.simulated,
             start=record_url(only_record) if only_record else "/",
             path=request.scope["path"],
-            done=request.query_params.get("done"),
             error=error,
         )
     )

@@ -1,5 +1,5 @@
 // Every page works without this script, but then a chosen file is not kept between steps, and a
-// form that cannot be sent is lost.
+// form that cannot be sent is lost, as is one left unsent beside another.
 
 const SIGNED_OUT = "Your session has ended, so nothing was sent. What you entered is still here.";
 const OFFLINE = "Gravida cannot be reached, so nothing was sent. What you entered is still here: try again when the connection is back.";
@@ -174,6 +174,14 @@ dropZone?.addEventListener("drop", (event) => {
   const input = dropZone.querySelector("input");
   input.files = event.dataTransfer.files;
   input.dispatchEvent(new Event("change", { bubbles: true }));
+});
+
+// What is typed in the page's other forms goes along, for the server to put back in its boxes.
+document.addEventListener("formdata", ({ target: form, formData }) => {
+  if (!form.matches("[data-together]")) return;
+  for (const box of document.querySelectorAll("[data-together] :is(input, select)")) {
+    if (box.form !== form && box.value !== box.dataset.saved) formData.set(box.name, box.value);
+  }
 });
 
 // A second press must not log a second answer, or start a second job.

@@ -35,6 +35,13 @@ _COLUMNS = (
     "last_contact remind_on task_id record_id"
 )
 
+_BOXES: dict[type[Body], tuple[str, ...]] = {
+    Assign: ("owner",),
+    Contact: ("result", "remind_on", "said"),
+    Close: ("reason", "note"),
+}
+"""Those of each form on a task's page. Whichever is sent brings what was typed in the others."""
+
 router = APIRouter()
 
 
@@ -112,7 +119,9 @@ def _way_back(page: PageRequest, task: TaskView, **more: str) -> str:
     return f"/console/worklist?{urlencode(kept | more)}".rstrip("?")
 
 
-def _task_page(page: PageRequest, id: str, error: GravidaError | None = None) -> Response:
+def _task_page(
+    page: PageRequest, id: str, error: GravidaError | None = None, **more: str
+) -> Response:
     today = page.services.clock.today()
     task, her = worklist.item(page.database, page.caller, id, today)
     return page.render(
@@ -124,6 +133,7 @@ def _task_page(page: PageRequest, id: str, error: GravidaError | None = None) ->
         kept=urlencode(_kept(page)),
         back=_way_back(page, task),
         typed={"owner": task.owner or ""} | page.form.text,
+        **more,
     )
 
 
@@ -144,8 +154,14 @@ def _act(
         task = act(page.caller, id, validated(body, boxes))
     except (Conflict, Invalid) as error:
         return _task_page(page, id, error)
-    if body is Contact and task.status not in OPEN:
-        query = urlencode(_kept(page) | {"done": "task-ended"})
+    has_ended = body is Contact and task.status not in OPEN
+    done = "task-ended" if has_ended else done
+    others = {name for form, names in _BOXES.items() if form is not body for name in names}
+    if unsent := {name: text for name, text in page.form.text.items() if name in others}:
+        page.form.text = unsent
+        return _task_page(page, id, done=done)
+    if has_ended:
+        query = urlencode(_kept(page) | {"done": done})
         return pages.redirect(f"/console/tasks/{id}?{query}")
     return pages.redirect(_way_back(page, task, done=done))
 
@@ -170,6 +186,8 @@ def close(page: AboutOneTask, id: Name) -> Response:
         return _task_page(page, id, Invalid("Choose why it is closed.", field="reason"))
     if typed("reason") == "other" and not typed("note"):
         return _task_page(page, id, Invalid("Say in the note why it is closed.", field="note"))
+    if any(map(typed, _BOXES[Contact])):  # A closed task has no form to put it back in.
+        return _task_page(page, id, Invalid("Record the contact first, or clear its boxes."))
     boxes = {"reason": typed("reason"), "note": typed("note")}
     return _act(page, id, work.close, Close, "task-closed", **boxes)
 
