@@ -69,6 +69,17 @@ def test_a_result_that_was_not_read_is_still_shown(server, midwife):
     assert re.search(r"450 mg/dL on \S+ was not read: it is preliminary. Critical", text)
 
 
+def test_a_value_from_the_day_of_the_birth_is_critical_as_in_pregnancy(server, midwife):
+    id = number()
+    send(server.integration, id, 20, gestational_weeks=37)
+    for time, value in (("08:00", 320), ("08:40", 100)):
+        send(server.integration, id, observed_at=f"{ago(1)}T{time}", random_glucose=value)
+    answer = send(server.integration, id, pregnancy_end_date=ago(1))
+    text = words(midwife.get(f"/console/records/{answer['record_id']}"))
+    assert "Review a critical glucose" in text
+    assert re.search(r"320 mg/dL on \S+ was followed by another that day. Critical", text)
+
+
 def test_a_result_is_still_shown_after_another_that_day(server, midwife):
     id = number()
     for time, value in (("08:00", 40), ("08:40", 100)):

@@ -94,7 +94,7 @@ def _alarming_values(timeline: Timeline) -> list[_Concern]:
     if not timeline.mentioned.isdisjoint(NEVER_USED):
         found = found + [row for field in NEVER_USED for row in timeline.rows.get(field, ())]
     for row in found:
-        if row.is_critical() and row.is_critical(_may_be_pregnant(timeline, row.day)):
+        if row.is_critical() and row.is_critical(timeline.may_be_pregnant(row.day)):
             concern = _Concern(row, CRITICAL_VALUE, "critical")
         elif row.field == HIGH_RANDOM and row.meets(DIABETES[HIGH_RANDOM]) and row.is_sound:
             concern = _Concern(row, HIGH_RANDOM, "urgent")
@@ -104,13 +104,6 @@ def _alarming_values(timeline: Timeline) -> list[_Concern]:
         if row.seen.status not in WITHDRAWN and not row.is_corrected_in(rows):
             concerns.append(concern)
     return concerns
-
-
-def _may_be_pregnant(timeline: Timeline, day: int) -> bool:
-    pregnancies = timeline.pregnancies
-    if pregnancies.holding(day):
-        return True
-    return pregnancies.is_pregnant(day) is None and timeline.is_fertile(day)
 
 
 def _untimed(timeline: Timeline) -> Iterator[tuple[Candidate, Verdict]]:
@@ -131,7 +124,7 @@ def _untimed(timeline: Timeline) -> Iterator[tuple[Candidate, Verdict]]:
             dating = pregnancy.dating_on(day)
             weeks = ogtt.possible_weeks(dating.weeks_on(day)) if dating else None
             given |= {"pregnant": True, "gestational_weeks": weeks}
-        elif not _may_be_pregnant(timeline, day):
+        elif not timeline.may_be_pregnant(day):
             given["pregnant"] = False
         patient = patient_or_error(given, date.fromordinal(day))
         if isinstance(patient, Patient):

@@ -138,6 +138,12 @@ class Timeline:
         in_range = age is None or FERTILE_AGES[0] <= age < FERTILE_AGES[1]
         return in_range and self.person.sex != "male"
 
+    def may_be_pregnant(self, day: int) -> bool:
+        """For a result of that day. One from the day of the birth belongs to the pregnancy."""
+        if self.pregnancies.holding(day):
+            return True
+        return self.pregnancies.is_pregnant(day) is None and self.is_fertile(day)
+
     def conditions_on(self, day: int) -> list[SentCondition]:
         """Her conditions as they stood on that day."""
         found = []

@@ -147,8 +147,7 @@ def _unread(timeline: Timeline) -> Iterator[Event]:
 
 
 def _lone_value(timeline: Timeline, kind: Literal["followed", "unread"], row: Candidate) -> Event:
-    pregnant = timeline.pregnancies.is_pregnant(row.day)
-    is_critical = row.is_critical(timeline.is_fertile(row.day) if pregnant is None else pregnant)
+    is_critical = row.is_critical(timeline.may_be_pregnant(row.day))
     return Event(ordinal_day(row.day), kind, _source(row), row, is_critical=is_critical)
 
 
