@@ -263,6 +263,18 @@ def test_a_regular_test_follows_one_that_was_closed_unless_her_care_has_ended(re
         assert [one.kind for one in ahead] == ["periodic_test"] * follows
 
 
+@pytest.mark.parametrize("first", [{"hba1c": 52}, {"fasting_glucose": 7.5}, {"glucose_2h": 12}])
+@pytest.mark.parametrize(
+    ("apart", "action", "kind"), [(183, "refer", "referral"), (184, "confirm", "confirm")]
+)
+def test_a_random_glucose_with_symptoms_confirms_only_within_6_months(first, apart, action, kind):
+    random = {"random_glucose": 12, "symptoms": True}
+    hers = timeline([(6 + apart, first | NOT_PREGNANT), (6, random | NOT_PREGNANT)])
+    [answer] = assess([select(hers)], Models(None, None), hers.guideline)
+    due = [one for one, status in statuses(tasks_of(hers)) if status in ("due", "overdue")]
+    assert (answer["action"], due) == (action, ["review", kind])
+
+
 FACTS = [
     *(weeks(number) for number in (8, 16, 23.5, 26, 39)),
     *({"hba1c": value} for value in (33, 43, 52)),

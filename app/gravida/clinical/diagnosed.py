@@ -168,7 +168,9 @@ class Diagnoses:
         A normal result of another test leaves the raised one standing.
         """
         timeline, raised = self._timeline, set(map(id, self.in_diabetes_range))
-        days = timeline.days_with(*DIABETES_TESTS)
+        # A random glucose is no repeat, unless it is in the diabetes range itself.
+        days_raised = (test.day for test in self.in_diabetes_range)
+        days = sorted({*timeline.days_with(*DIABETES_TESTS), *days_raised})
 
         def repeated_on(test: DatedTest) -> int | None:
             telling = {test.confirming_test, *test.in_diabetes_range}

@@ -32,7 +32,7 @@ from gravida.records.record import Record, current_versions
 from gravida.records.tables import LOCK, records
 from gravida.records.task_tables import UNFINISHED, task_rules, tasks
 
-RULES_VERSION = 2
+RULES_VERSION = 3
 """Raise it when a release changes what follows from a record, and sites will rebuild theirs."""
 RECORDS_AT_A_TIME = 200
 
