@@ -34,11 +34,11 @@ def tasks_of(
         [offers] = offers_in_pregnancy([timeline], model)
     diagnoses = timeline.diagnoses
     found = between_pregnancies(timeline, closed) + context_reviews(timeline)
-    found += prompt_tests(timeline)
     for offered in offers:
         found += in_pregnancy(timeline, offered)
     if diagnoses.in_diabetes_range:
         found += _confirmations(timeline)
+    found += prompt_tests(timeline, tuple(found))
     if found and (diabetes_from := _diabetes_from(timeline)) < NEVER:
         found = [task.lapsing(diabetes_from) for task in found]
     if diagnoses.days_to_read:
