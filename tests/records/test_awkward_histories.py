@@ -216,6 +216,13 @@ def test_a_form_that_denies_her_diagnosis_does_not_make_her_care_routine(later):
     assert "record_disagrees" in [notice["code"] for notice in found["notices"]]
 
 
+@pytest.mark.parametrize(("last_said", "action"), [(False, "routine"), (True, "test")])
+def test_a_birth_does_not_bring_back_a_history_that_was_taken_back(last_said, action):
+    told = [(1400, weeks(10, prior_gdm=not last_said)), (1390, {"prior_gdm": last_said})]
+    steps = [*told, (1300, NORMAL), (1200, ENDS)]
+    assert (answer(steps)["action"], bool(open_tasks(steps))) == (action, last_said)
+
+
 def test_steroids_that_follow_a_diagnostic_test_do_not_explain_it():
     assert answer([(2, weeks(26, **RAISED))], **STEROIDS)["action"] == "refer"
 

@@ -126,10 +126,13 @@ class Borrowing:
             return False
         if row.field == "current_gdm" and self._pregnancy:
             return row.day >= self._pregnancy.flagged_from
-        if row.field in _CHANGED_BY_A_BIRTH and row.given is not True:
-            last = self._timeline.pregnancies.before(self._day)
-            return not last or last is self._pregnancy or row.day > last.last
-        return True
+        if row.field not in _CHANGED_BY_A_BIRTH:
+            return True
+        if row.given is True:  # A birth outdates a denial, but does not bring back what it denied.
+            said = self._timeline.stated(row.field, self._day)
+            return said is None or bool(said.given) or said.day <= row.day
+        last = self._timeline.pregnancies.before(self._day)
+        return not last or last is self._pregnancy or row.day > last.last
 
     def _offered_sizes(
         self, pregnancy: Pregnancy, field: str, rows: Iterable[Candidate]
