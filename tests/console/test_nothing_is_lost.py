@@ -119,3 +119,16 @@ def test_each_form_of_a_task_keeps_what_was_typed_in_the_others(page, server):
         ("reached", "She will not come"),
         ("declined", "Risks explained"),
     ]
+
+
+def test_reloading_a_task_that_kept_other_text_does_not_record_the_contact_again(page, server):
+    her = Woman(server)
+    her.rest(140, gestational_weeks=10)
+    page.goto(f"/console/tasks/{her.task('gdm_test')['id']}")
+    page.get_by_label("How it went").select_option("Spoke to her")
+    page.get_by_label("Owner").fill("Team A")
+    page.get_by_role("button", name="Record the contact").click()
+    expect(page.get_by_text("The contact is recorded.")).to_be_visible()
+    page.wait_for_load_state()
+    assert page.reload().ok
+    assert len(her.task("gdm_test")["history"]) == 1

@@ -486,6 +486,8 @@ def test_a_later_version_takes_back_what_it_no_longer_says(server, first, then):
         (condition("E11.9", id="one"), condition("R73.03", id="other")),
         (condition("E11.9", id=None), condition("R73.03", id=None)),
         (condition("E11.9", id="one"), condition("", id="one") | {"code": {"text": "Type 2"}}),
+        (condition("E11.9", id="one"), condition("Z79.4", id="one")),
+        (condition("44054006", id="one"), condition("7146280029", id="one")),
         (condition("O24.410", id="one"), condition("R73.03", id="one")),
     ],
 )
@@ -499,13 +501,22 @@ def deletion(name, *older):
 
 
 @pytest.mark.parametrize(
-    "resource", [condition("E11.9"), observation("1558-6", 140), pressure(150, 95), STEROID]
+    "resource",
+    [
+        condition("E11.9"),
+        observation("1558-6", 140),
+        pressure(150, 95),
+        STEROID,
+        report("one", observation("1558-6", 140)),
+    ],
 )
-def test_what_a_history_shows_as_deleted_leaves_her_record(server, resource):
+def test_what_is_deleted_leaves_her_record_until_it_is_sent_again(server, resource):
     sent, kind = (weeks(26, days=5), resource | {"id": "one"}), resource["resourceType"]
     deleted = deletion(f"{kind}/one/_history/2", sent[1])
     assert read_in_turn(server, *sent, deleted, deleted) == read_in_turn(server, sent[0])
-    assert read_in_turn(server, *sent, deletion(f"{kind}/two")) == read_in_turn(server, *sent)
+    held = read_in_turn(server, *sent)
+    assert read_in_turn(server, *sent, deletion(f"{kind}/two")) == held
+    assert read_in_turn(server, *sent, deleted, sent[1]) == held
 
 
 def test_a_corrected_code_stands_whenever_the_original_comes(server):

@@ -268,6 +268,11 @@ def test_a_positive_screen_after_a_normal_ogtt_calls_for_another(steps, guidelin
     assert (answer(again, guideline)["action"], open_tasks(again, guideline)) == ("routine", {})
 
 
+def test_a_positive_screen_hides_no_diagnosis_that_came_before_it():
+    found = answer([*CLEARED, (1, {"fasting_glucose": 7.5}), (0, FROM_A_LAB)])
+    assert (found["diagnosis"]["finding"], found["action"]) == ("diabetes", "same_day_review")
+
+
 def test_a_positive_screen_is_not_read_as_normal_for_an_earlier_ogtt():
     assert answer(CLEARED, **POSITIVE)["diagnosis"]["finding"] == "abnormal"
 

@@ -54,6 +54,16 @@ PROCEDURE_CODES: dict[str, dict[Meaning, str]] = {
     },
 }
 
+_SHORT_OF: dict[ConditionKind, dict[str, str]] = {
+    "known_diabetes": {
+        ICD_10: "R73 O99.81 E10.A E11.A",
+        SNOMED: f"714628002 9414007 390951007 {snomed.CONCEPTS['ignore']}",
+    },
+    # Not prediabetes: recoded as what came after it, gestational diabetes is still her history.
+    "gdm": {ICD_10: "O99.810"},
+}
+"""For each diagnosis, the codes for a raised glucose that is not, or is no longer, that."""
+
 _MAX_CODE = 20
 _YEAR = 365
 _DIABETES: tuple[Meaning, ...] = ("prior_gdm", "gdm", "known_diabetes")
@@ -109,9 +119,31 @@ def meanings(codings: Iterable[Coding], own: OwnCodes) -> dict[Meaning, str]:
 def _standard(system: str, code: str) -> list[Meaning]:
     if system != ICD_10:
         return _MEANINGS.get((system, code), [])
-    bare = code[:_MAX_CODE].strip().upper().replace(".", "")
+    bare = _bare(code)
     starts = (_MEANINGS.get((system, bare[:length])) for length in range(len(bare), 2, -1))
     return next(filter(None, starts), [])
+
+
+def _bare(code: str) -> str:
+    return code[:_MAX_CODE].strip().upper().replace(".", "")
+
+
+def taken_back(codings: Sequence[Coding], suspected: bool, own: OwnCodes) -> list[ConditionKind]:
+    """What a new version of a diagnosis shows that she has not got, if an earlier one said so.
+
+    A code that Gravida does not know may be another name for the same, and takes nothing back.
+    """
+    found = meanings(codings, own)
+    is_recoded = not found.keys().isdisjoint((*_DIABETES, "family_history"))
+
+    def is_short_of(kind: ConditionKind) -> bool:
+        return (kind == "known_diabetes" and is_recoded) or any(
+            _bare(code).startswith(_bare(short)) if system == ICD_10 else code == short
+            for system, code in codings
+            for short in _SHORT_OF[kind].get(system, "").split()
+        )
+
+    return [kind for kind in _SHORT_OF if (suspected if kind in found else is_short_of(kind))]
 
 
 def read_diagnosis(diagnosis: Diagnosis, own: OwnCodes) -> list[Condition | Observation]:

@@ -105,8 +105,7 @@ def in_pregnancy(timeline: Timeline, offers: Offers) -> list[Task]:
             tasks.append(retest.lapsing(until if is_after_main else min(until, early_until)))
     for screen, followed in screens_after_test(timeline, pregnancy):
         day, ogtt = screen.day, _after_screen(screen, offers)
-        if day < until:
-            tasks.append(ogtt.task(day, day, day, until, followed, grounds=(RETEST,)))
+        tasks.append(ogtt.task(day, day, day, until, followed, grounds=(RETEST,)))
     until = min(until, finished.day) if finished else until
     booked = min(sign, max([one.at.toordinal() for one in timeline.submissions]))
     for kind, (one, anchor, done_on, is_dated, grounds) in planned.items():

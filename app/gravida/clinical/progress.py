@@ -112,7 +112,7 @@ def screens_after_test(
         is_told_late = may_be_late(row) and (
             row.given in earlier if earlier else screen.day <= tested + LATE_ANSWER_DAYS
         )
-        if screen.day > tested and not is_told_late:
+        if tested < screen.day < timeline.diagnoses.screened_until(pregnancy) and not is_told_late:
             followed = _first_ogtt(timeline, screen.day, pregnancy)
             yield screen, followed
             tested = followed or inf

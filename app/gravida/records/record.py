@@ -16,6 +16,7 @@ MAX_FACTS = 50_000
 """A record that holds this many observations and submissions takes no more."""
 
 _RANKS = {"entered-in-error": 3, "cancelled": 3, **dict.fromkeys(CORRECTIONS, 2), "final": 1}
+_DELETED = "it was deleted"
 _source = attrgetter("source")
 
 
@@ -86,15 +87,18 @@ def with_facts(submission: Submission, facts: Iterable[Fact]) -> Submission:
 def retractions(filed: Iterable[Filed], denied: Collection[Denial], new: Submission) -> list[Fact]:
     """A void copy of each fact that is denied, unless the new submission has its own version."""
     sources = {one.source for one in denied if _has_id(one.source)}
-    held: dict[tuple[str | None, str], Fact] = {
-        (fact.source, fact[0]): fact
-        for one in filed
-        for fact in facts_of(one.submission)
-        if fact.source in sources
-    }
+    held: dict[tuple[str | None, str], Fact] = {}
+    for fact in (fact for one in filed for fact in facts_of(one.submission)):
+        # What a report contains goes with it.
+        source = (fact.source or "").partition("#")[0]
+        if source in sources and ((source, None) in denied or (source, fact[0]) in denied):
+            held[fact.source, fact[0]] = fact
     for fact in facts_of(new) if held else ():
         held.pop((fact.source, fact[0]), None)
-    return voided([fact for key, fact in held.items() if key in denied or (key[0], None) in denied])
+    return [
+        one if isinstance(one, Condition) else one._replace(problem=_DELETED)
+        for one in voided([*held.values()])
+    ]
 
 
 def current_versions(filed: Sequence[Filed]) -> list[Submission]:
@@ -138,6 +142,8 @@ def _replaced(earlier: Fact, later: Fact, with_later: Sequence[Fact]) -> Fact | 
     """Which of two versions of a resource gives way. A correction stands whenever it came."""
     if isinstance(earlier, Condition) or isinstance(later, Condition):
         return earlier if earlier[0] == later[0] else None
+    if earlier.problem == _DELETED:
+        return earlier  # Unlike what was entered in error, it can be restored.
     ranks = _RANKS.get(earlier.status, 0), _RANKS.get(later.status, 0)
     if earlier.field != later.field:
         # Only a new status shows that its code was corrected, and this is not another component.

@@ -9,6 +9,7 @@ import pytest
 
 from gravida.clinical.task import OPEN
 from gravida.interop.hl7.tables import metadata
+from gravida.records.tables import submissions
 from tests.interop.hl7.lab import (
     FASTING,
     RANDOM,
@@ -510,16 +511,38 @@ def test_a_deleted_diagnosis_leaves_her_record(lab, given_by, deleted_by, code, 
         ("V1", dg1("E11.9", kind="W", action="U", id="7"), {"pcos"}),
         ("V1", dg1("", action="D", id="7"), {"pcos"}),
         ("V1", dg1("E10.9", action="U", id="7"), {"pcos", "known_diabetes"}),
-        ("V1", dg1("R73.03", action="U", id="70"), {"known_diabetes"}),
+        ("V1", dg1("E11.9", kind="", action="U", id="7"), {"pcos", "known_diabetes"}),
+        ("V1", dg1("Z79.4", action="U", id="7"), {"pcos", "known_diabetes"}),
+        ("V1", dg1("R73.03", action="U", id="70"), {"pcos", "known_diabetes"}),
+        ("V1", dg1("", action="D", id="70"), {"known_diabetes"}),
         ("V2", dg1("R73.03", action="U", id="7"), {"pcos", "known_diabetes"}),
     ],
 )
-def test_an_update_replaces_the_diagnosis_with_its_id_in_its_visit(
+def test_an_update_takes_back_the_diagnosis_with_its_id_in_its_visit(
     lab, given_by, visit, update, left
 ):
     tell(lab, given_by, pv1("V1"), dg1("E11.9", id="7"), dg1("E28.2", id="70"))
     tell(lab, "adt", pv1(visit), update)
     assert {"pcos", "known_diabetes"} & inputs(lab).keys() == left
+
+
+@pytest.mark.parametrize(("code", "stays"), [("O80", True), ("R73.03", True), ("O99.810", False)])
+def test_gestational_diabetes_outlasts_an_update_to_what_came_after_it(lab, code, stays):
+    book(lab, 5, gestational_weeks=38)
+    tell(lab, "adt", pv1("V1"), dg1("O24.410", when(3), id="7"))
+    tell(lab, "adt", pv1("V1"), dg1(code, when(1), action="U", id="7"))
+    assert bool({"current_gdm", "prior_gdm"} & inputs(lab).keys()) == stays
+
+
+def test_updates_and_deletions_add_no_more_to_her_record_than_they_change(lab):
+    def stored():
+        with lab.server.site.database.read() as connection:
+            return len(connection.execute(submissions.select()).all())
+
+    before = stored()
+    for code, action in [("E11.9", "U")] * 10 + [("R73.03", "U"), ("E11.9", "D")] * 5:
+        tell(lab, "adt", pv1("V1"), dg1(code, action=action, id="7"))
+    assert stored() - before <= 10 + 2
 
 
 def test_a_deletion_leaves_what_it_does_not_name(lab):
@@ -733,6 +756,14 @@ def test_erasure_reaches_a_merge_that_was_not_made_of_her_number_with_no_authori
     admin.post("/erasures", json={"patient_id": her, "reason": "She asked."}).raise_for_status()
     assert her not in hl7_tables(lab.server)
     assert len(lab.listed("messages")) == 1
+
+
+def test_erasure_leaves_a_test_message_in_which_another_sender_uses_her_number(lab):
+    other, her = Lab(lab.server), lab.patient
+    adt(lab, "A04", pid(her))
+    report(other, obx(FASTING, 130), number=f"{unique()}^^^NORTH^MR~{her}^^^^AN", processing="T")
+    erased = lab.server.admin.post("/erasures", json={"patient_id": her, "reason": "She asked."})
+    assert (erased.status_code, len(other.listed("messages"))) == (200, 1)
 
 
 def test_erasing_her_while_her_results_arrive_refuses_no_one(hl7_server, destination):

@@ -16,6 +16,12 @@ function forgetConfirmation() {
   addEventListener("pagehide", () => document.querySelector("[data-confirmation]")?.remove());
 }
 
+// A page that is the reply to a form takes its own address, so that Reload sends nothing again.
+function takeOwnAddress() {
+  const address = document.querySelector("[data-address]")?.dataset.address;
+  if (address) history.replaceState(null, "", address);
+}
+
 function holdBack(form, text) {
   const note = document.querySelector("#held-back").content.firstElementChild.cloneNode(true);
   note.querySelector("p").textContent = text;
@@ -203,5 +209,6 @@ document.addEventListener("submit", (event) => {
 });
 
 forgetConfirmation();
+takeOwnAddress();
 watchProgress();
 document.querySelector("[role=alert]")?.focus();

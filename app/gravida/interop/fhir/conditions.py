@@ -1,15 +1,13 @@
 """Conditions, procedures, medicines and family histories, as facts about her."""
 
-from collections.abc import Iterator
 from datetime import date
 
 from gravida.clinical.diagnosis_codes import (
-    ICD_10,
-    SNOMED,
     Diagnosis,
     OwnCodes,
     meanings,
     read_diagnosis,
+    taken_back,
 )
 from gravida.clinical.facts import Denial, Facts, voided
 from gravida.clinical.observation import Condition, Observation
@@ -68,21 +66,13 @@ def read_condition(condition: Json, source: str, own: OwnCodes) -> Facts:
     return voided(facts) if verification & _VOID else facts
 
 
-def denied_by(condition: Json, source: str, own: OwnCodes) -> Iterator[Denial]:
-    """An earlier version may have had another code, or been sure. A diagnosis ends all testing."""
+def denied_by(condition: Json, source: str, own: OwnCodes) -> list[Denial]:
+    """An earlier version may have had another code, or been sure."""
     verification = set(_statuses(condition, "verificationStatus"))
     if verification & _VOID:
-        yield Denial(source)
-        return
-    codings = e.codings(condition, "code")
-    found, suspected = meanings(codings, own).keys(), verification & _SUSPECTED
-    if not (found or any(system in (ICD_10, SNOMED) for system, _ in codings)):
-        return
-    if suspected or "known_diabetes" not in found:
-        yield Denial(source, "known_diabetes")
-    # Recoded as what came after it, such as prediabetes, gestational diabetes is still her history.
-    if (suspected and "gdm" in found) or (found and found <= {"pregnancy", "pregnancy_sign"}):
-        yield Denial(source, "gdm")
+        return [Denial(source)]
+    kinds = taken_back(e.codings(condition, "code"), bool(verification & _SUSPECTED), own)
+    return [Denial(source, kind) for kind in kinds]
 
 
 def read_procedure(procedure: Json, source: str, own: OwnCodes) -> Facts:

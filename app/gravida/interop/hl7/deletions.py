@@ -23,13 +23,14 @@ def deleted_in(
         for one in record.filed
         if (fits_record and not one.conflict_id) or not contradiction(traits, [one.traits])
     ]
-    sent = [
-        fact
-        for one in hers
-        for fact in facts_of(one.submission)
-        if is_diagnosis_from(fact.source, sender_id)
-    ]
-    gone = {one for one in sent if (one.source or "").startswith(tuple(subject.replaced))}
+    held = (fact for one in current_versions(hers) for fact in facts_of(one))
+    sent = [one for one in held if is_diagnosis_from(one.source, sender_id) and not is_void(one)]
+    gone = {
+        one
+        for one in sent
+        for name, kind in subject.denied
+        if (one.source or "").startswith(name) and kind in (None, one[0])
+    }
     for deleted, is_dated in subject.deletions:
         coded = [one for one in sent if one.code == deleted.code]
         # The same code with another date may be of another pregnancy.

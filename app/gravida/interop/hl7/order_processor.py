@@ -11,7 +11,7 @@ from weakref import WeakSet
 import sqlalchemy as sa
 
 from gravida.auth.audit import Actor
-from gravida.clinical.facts import voided
+from gravida.clinical.facts import Facts, voided
 from gravida.clinical.observation import Observation
 from gravida.clinical.submission import Submission
 from gravida.interop.hl7.deletions import deleted_in, no_longer_in
@@ -34,7 +34,7 @@ from gravida.platform.services import Services
 from gravida.records.filing import Arrival, Filing, RecordBatch
 from gravida.records.identity import traits_of
 from gravida.records.keeper import RecordKeeper
-from gravida.records.record import Record, with_facts
+from gravida.records.record import Filed, Record, with_facts
 
 
 class Sent(NamedTuple):
@@ -148,7 +148,7 @@ class OrderProcessor:
         stamp = Stamp(sent.oru.sent.timestamp() if sent.oru.sent else None, sent.id)
         notes, taken = set[str](), []
         told = self._record_of(subject, sent) if again else None
-        if (subject.deletions or subject.replaced) and not (again or sent.oru.is_test):
+        if (subject.deletions or subject.denied) and not (again or sent.oru.is_test):
             self._delete_diagnoses(subject, sent)
         for report in subject.reports.values():
             if moved := self._corrected_already(report, stamp, sent):
@@ -191,19 +191,23 @@ class OrderProcessor:
         traits = traits_of(about.submission)
         found = list(deleted_in(record, subject, sent.sender_id, traits))
         self.load_orders(filed.subject for filed, _ in found if filed.subject)
+        unordered: dict[tuple[str, str | None], tuple[Filed, Facts]] = {}
         for filed, facts in found:
             if filed.sender_id != sent.caller.id and not reads_whole_record(sent.caller):
                 continue
             if not filed.subject:
-                # A fact is replaced only under the key that sent it, which must learn nothing new.
-                void = about.submission
-                if filed.sender_id != sent.caller.id:
-                    void = void._replace(person=filed.submission.person._replace(died=None))
-                void = with_facts(void, voided(facts))
-                self.batch.add(about._replace(submission=void, sender_id=filed.sender_id))
+                key = filed.sender_id, filed.conflict_id
+                unordered.setdefault(key, (filed, []))[1].extend(facts)
             elif order := self.orders.get(filed.subject):
                 order.delete(facts, sent.id)
                 self.change(order, sent.caller, revised=False)
+        for filed, facts in unordered.values():
+            # A fact is replaced only under the key that sent it, which must learn nothing new.
+            void = about.submission
+            if filed.sender_id != sent.caller.id:
+                void = void._replace(person=filed.submission.person._replace(died=None))
+            void = with_facts(void, voided(facts))
+            self.batch.add(about._replace(submission=void, sender_id=filed.sender_id))
 
     def _new_order(self, subject: Subject, report: OrderReport, stamp: Stamp, sent: Sent) -> Order:
         return Order(

@@ -67,6 +67,16 @@ class Slot:
     def status(self) -> str:
         return self.results[-1].observed.status
 
+    def add(self, result: Result) -> None:
+        """Another from the same message. The last of `results` gives the slot its status."""
+        status, value = result.observed.status, result.observed.value
+        if status in _PENDING or (status in WITHDRAWN and value not in (None, *self.values)):
+            self.results.insert(0, result)
+        elif status in _AMENDING and status != self.status:
+            self.results = [*_restated(self.results, status), result]
+        else:
+            self.results += _restated([result], self.status) or [result]
+
     def repeats(self, other: "Slot") -> bool:
         """Whether only the message differs. Her record then keeps the order as it is."""
         mine, theirs = ([one.but(source="") for one in slot.results] for slot in (self, other))
@@ -169,17 +179,10 @@ class Order:
         incoming: dict[tuple[str, str, datetime | None], Slot] = {}
         known = {one.results[0].sent_as for one in self.slots} if report.mentions else ()
         for result in (*report.results, *(one for one in report.mentions if one.sent_as in known)):
-            key, status = (result.code, result.sub_id, result.observed.time), result.observed.status
-            slot, value = incoming.get(key), result.observed.value
-            names_another = slot and status in WITHDRAWN and value not in (None, *slot.values)
-            if slot is None or (
-                status in _AMENDING and slot.status != status and not names_another
-            ):
-                incoming[key] = Slot(stamp, id, [result])
-            elif status in _PENDING or names_another:
-                slot.results.insert(0, result)
+            if (key := (result.code, result.sub_id, result.observed.time)) in incoming:
+                incoming[key].add(result)
             else:
-                slot.results.append(result)
+                incoming[key] = Slot(stamp, id, [result])
         # Once the others have found their draws, only one may be left for an unclear one.
         slots = sorted(incoming.values(), key=lambda one: self._places_of(one, report) is None)
         notes = {note for slot in slots if (note := self._put(slot, report))}
@@ -265,10 +268,8 @@ class Order:
         places = [n for n, one in found.items() if one.times & new.times]
         if not places and _amends(new, report):
             places = [n for n, one in found.items() if new.values <= one.values]
-            standing = {n: one for n, one in found.items() if one.status not in WITHDRAWN}
-            if not places and len(set().union(*(one.times for one in standing.values()))) > 1:
+            if not places and len(set().union(*(one.times for one in found.values()))) > 1:
                 return None
-            places = places or [*standing][-1:]
         places = places or [*found][-1:]
         # Any but a correction names one of those by repeating its value.
         named = [n for n in places if found[n].values == new.values or found[n].left_by(new)]
@@ -334,6 +335,12 @@ def _without_sources(person: Person) -> Person:
 
 def _without(ids: list[str], id: str) -> list[str]:
     return [one for one in ids if one != id]
+
+
+def _restated(results: list[Result], beside: str) -> list[Result]:
+    """A final critical value that comes with a correction is another draw, and just as current."""
+    final = (one for one in results if one.observed.status == "final" and beside in CORRECTIONS)
+    return [one.but(status=beside) for one in final if may_be_critical(one.observed)]
 
 
 def _amends(new: Slot, report: OrderReport) -> bool:

@@ -5,6 +5,7 @@ from datetime import date
 from typing import Literal, NamedTuple
 
 from gravida.clinical import diagnosis_codes
+from gravida.clinical.facts import Denial
 from gravida.clinical.observation import Identifier, Person, identifier_kind
 from gravida.clinical.patient import check_value
 from gravida.interop.hl7.codes import as_name
@@ -72,8 +73,14 @@ def is_deleted(dg1: Segment) -> bool:
     return dg1.text(21).upper() == "D"
 
 
-def is_updated(dg1: Segment) -> bool:
-    return dg1.text(21).upper() == "U"
+def denied_by(dg1: Segment, name: str, own: diagnosis_codes.OwnCodes) -> list[Denial]:
+    """What it takes back from earlier diagnoses of the same name."""
+    if is_deleted(dg1):
+        return [Denial(name)]
+    if dg1.text(21).upper() != "U":
+        return []
+    codings, suspected = read_dg1(dg1, name, None).codings, dg1.text(6).upper() not in ("", "F")
+    return [Denial(name, kind) for kind in diagnosis_codes.taken_back(codings, suspected, own)]
 
 
 def name_of(dg1: Segment, visit: str) -> str | None:

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 from gravida.clinical import loinc, unread
 from gravida.clinical.candidate import may_be_critical, meets
 from gravida.clinical.diagnosis_codes import read_diagnosis, without_repeated_ends
-from gravida.clinical.facts import Facts
+from gravida.clinical.facts import Denial, Facts
 from gravida.clinical.fields import GLUCOSE, RESULTS
 from gravida.clinical.guidelines import DIABETES
 from gravida.clinical.observation import Condition, Observation, Person
 from gravida.interop.hl7.codes import Codebook, Meaning, Unread, as_name, described, read_value
 from gravida.interop.hl7.groups import OrderGroup, PatientGroup, read_groups
 from gravida.interop.hl7.person import (
+    denied_by,
     is_deleted,
-    is_updated,
     name_of,
     read_dg1,
     read_ethnicity,
@@ -118,8 +118,8 @@ class Subject:
     observed: list[Observation] = field(default_factory=list)
     """What her diagnoses give, where no order has results to go with it."""
     deletions: list[Deletion] = field(default_factory=list)
-    replaced: list[str] = field(default_factory=list)
-    """The diagnoses that it updates or deletes by their id, each as its source begins."""
+    denied: list[Denial] = field(default_factory=list)
+    """By DG1-20. The source of each is the start of those that it denies."""
     order_count: int = 0
     result_count: int = 0
 
@@ -244,9 +244,8 @@ class Oru:
         has_results = any(report.results for report in subject.reports.values())
         facts: Facts = []
         for place, dg1 in enumerate(patient.diagnoses[:MAX_DIAGNOSES], 1):
-            name = name_of(dg1, patient.visit())
-            if name and (is_deleted(dg1) or is_updated(dg1)):
-                subject.replaced.append(name)
+            if name := name_of(dg1, patient.visit()):
+                subject.denied += denied_by(dg1, name, self._codebook.own_codes)
             start = name or f"DG1 {place} of message "
             source = f"{start}{self._control_id} from {self._sender_id}"
             diagnosis = read_dg1(dg1, source, day)
