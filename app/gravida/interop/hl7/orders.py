@@ -183,9 +183,7 @@ class Order:
                 incoming[key].add(result)
             else:
                 incoming[key] = Slot(stamp, id, [result])
-        # Once the others have found their draws, only one may be left for an unclear one.
-        slots = sorted(incoming.values(), key=lambda one: self._places_of(one, report) is None)
-        notes = {note for slot in slots if (note := self._put(slot, report))}
+        notes = {note for slot in incoming.values() if (note := self._put(slot, report))}
         for panel in report.cancelled:
             self.cancelled[panel] = max(id, self.cancelled.get(panel, ""))
         if self.moved or self.cancelled:
@@ -253,10 +251,13 @@ class Order:
         """The earlier results that it may be a version of. None if a guess could lose a draw."""
         result = new.results[-1]
         by_sub_id: dict[str, dict[int, Slot]] = {}
+        times: set[datetime | None] = set()
         for place, slot in enumerate(self.slots):
             known = slot.results[0]
             # A code that is mapped between two messages still names the same result.
             is_same_code = known.code == result.code or known.sent_as == result.sent_as != ""
+            if is_same_code and known.sub_id == result.sub_id:
+                times |= slot.times
             if is_same_code and slot.origin != new.origin:
                 by_sub_id.setdefault(known.sub_id, {})[place] = slot
         found = by_sub_id.get(result.sub_id, {})
@@ -266,9 +267,9 @@ class Order:
             found = found if sub_id and result.sub_id else only
         # Of several draws, it is about those of its time, or else the last.
         places = [n for n, one in found.items() if one.times & new.times]
-        if not places and _amends(new, report):
+        if found and not places and _amends(new, report):
             places = [n for n, one in found.items() if new.values <= one.values]
-            if not places and len(set().union(*(one.times for one in found.values()))) > 1:
+            if not places and len(times.union(*(one.times for one in found.values()))) > 1:
                 return None
         places = places or [*found][-1:]
         # Any but a correction names one of those by repeating its value.
