@@ -233,6 +233,15 @@ def test_a_diagnosis_that_is_later_refuted_no_longer_counts(hospital):
         assert finding(send(ehr, her)) == expected
 
 
+def test_a_deletion_that_names_no_resource_voids_nothing(hospital):
+    her, ehr = number(), hospital.integration
+    send(ehr, her, 1, gestational_weeks=26)
+    bundle = chart(f"f{her}", number=her)
+    bundle["entry"].append({"request": {"method": "DELETE"}})
+    assess_chart(ehr, bundle)
+    assert [one["status"] for one in record_of(ehr, her)["observations"]] == ["final"]
+
+
 def test_a_withdrawal_undoes_what_followed_but_not_what_another_answer_also_sent(hospital):
     her, ehr = number(), hospital.integration
     weeks = observation("g", "49051-6", 26, "wk", 3)

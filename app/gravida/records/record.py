@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
+from typing import TypeGuard
 
 from gravida.clinical.facts import Denial, voided
 from gravida.clinical.observation import CORRECTIONS, WITHDRAWN, Condition
@@ -86,12 +87,11 @@ def with_facts(submission: Submission, facts: Iterable[Fact]) -> Submission:
 
 def retractions(filed: Iterable[Filed], denied: Collection[Denial], new: Submission) -> list[Fact]:
     """A void copy of each fact that is denied, unless the new submission has its own version."""
-    sources = {one.source for one in denied if _has_id(one.source)}
     held: dict[tuple[str | None, str], Fact] = {}
     for fact in (fact for one in filed for fact in facts_of(one.submission)):
         # What a report contains goes with it.
         source = (fact.source or "").partition("#")[0]
-        if source in sources and ((source, None) in denied or (source, fact[0]) in denied):
+        if _has_id(source) and ((source, None) in denied or (source, fact[0]) in denied):
             held[fact.source, fact[0]] = fact
     for fact in facts_of(new) if held else ():
         held.pop((fact.source, fact[0]), None)
@@ -112,7 +112,7 @@ def current_versions(filed: Sequence[Filed]) -> list[Submission]:
     for one in charts:
         facts = facts_of(one.submission)
         for fact in facts:
-            if not (fact.source and _has_id(fact.source)):
+            if not _has_id(fact.source):
                 continue
             latest = resources[one.sender_id, fact.source]
             for holder, earlier in latest.values():
@@ -129,9 +129,9 @@ def current_versions(filed: Sequence[Filed]) -> list[Submission]:
     ]
 
 
-def _has_id(source: str) -> bool:
+def _has_id(source: str | None) -> TypeGuard[str]:
     """A bare type, such as "Observation", is a resource that came with no id."""
-    return not source.isalpha()
+    return bool(source and not source.isalpha())
 
 
 def _has_sources(submission: Submission) -> bool:
