@@ -21,7 +21,7 @@ from gravida.platform.errors import NotFound
 from gravida.platform.ids import first_id_at
 from gravida.platform.paging import Page, PageQuery, read_page
 from gravida.records.identity import PatientId
-from gravida.records.stores import Erasing, PatientDataStore, delete_batch
+from gravida.records.stores import BATCH, Erasing, PatientDataStore, delete_batch
 
 _IDENTIFIER_FIELDS = {"PID": (2, 3, 4), "MRG": (1, 4)}
 
@@ -110,27 +110,36 @@ def _her_places(connection: sa.Connection, erasing: Erasing) -> dict[str, set[in
     return found
 
 
-def _erase_unfiled_orders(connection: sa.Connection, message_id: str, patient_id: str) -> None:
-    """Those that a message gave under another number and in no record, with their answers."""
+def _erase_unfiled_orders(
+    connection: sa.Connection, patient_id: str, message_ids: set[str]
+) -> None:
+    """Those that these messages gave under another number and in no record, with their answers."""
     unfiled = sa.select(orders.c.state).filter_by(patient_id=patient_id, record_id=None)
     found = map(order_state.load, connection.scalars(unfiled))
-    ids = [order.id for order in found if message_id in order.messages]
-    is_read = sa.exists().where(readings.c.id == predictions.c.id, readings.c.order_id.in_(ids))
-    connection.execute(predictions.delete().where(predictions.c.patient_id == patient_id, is_read))
-    connection.execute(outbox.delete().where(outbox.c.order_id.in_(ids)))
-    connection.execute(orders.delete().where(orders.c.id.in_(ids)))
+    ids = [order.id for order in found if not message_ids.isdisjoint(order.messages)]
+    for start in range(0, len(ids), BATCH):
+        some = ids[start : start + BATCH]
+        is_read = sa.exists().where(
+            readings.c.id == predictions.c.id, readings.c.order_id.in_(some)
+        )
+        connection.execute(
+            predictions.delete().where(predictions.c.patient_id == patient_id, is_read)
+        )
+        connection.execute(outbox.delete().where(outbox.c.order_id.in_(some)))
+        connection.execute(orders.delete().where(orders.c.id.in_(some)))
 
 
 def _erase_messages(connection: sa.Connection, erasing: Erasing) -> int:
     """A message about her alone is deleted. In any other, only a bare PID is left of her."""
     hers = _her_places(connection, erasing)
+    unfiled: dict[str, set[str]] = defaultdict(set)
     for id, places in hers.items():
         about, row = subjects.c.message_id == id, messages.c.id == id
         gone = subjects.delete().where(about, subjects.c.place.in_(places))
         filed_as = connection.execute(gone.returning(*subjects.c["patient_id", "record_id"]))
         for number, record_id in filed_as.all():
             if number and not record_id and number not in erasing.patient_ids:
-                _erase_unfiled_orders(connection, id, number)
+                unfiled[number].add(id)
         if connection.scalar(sa.select(sa.exists().where(about))):
             raw = _without(
                 connection.execute(sa.select(messages.c.raw).where(row)).scalar_one(), places
@@ -138,6 +147,8 @@ def _erase_messages(connection: sa.Connection, erasing: Erasing) -> int:
             connection.execute(messages.update().where(row).values(raw=raw, notes=""))
         else:
             connection.execute(messages.delete().where(row))
+    for number, ids in unfiled.items():
+        _erase_unfiled_orders(connection, number, ids)
     return len(hers)
 
 
