@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, cast
 
 from gravida.clinical import snomed
 from gravida.clinical.dates import TERM
+from gravida.clinical.facts import Fact, Facts
 from gravida.clinical.observation import Condition, ConditionKind, Observation
 
 Meaning = ConditionKind | Literal["pregnancy_sign", "birth", "loss", "postpartum", "ignore"]
@@ -54,9 +55,9 @@ PROCEDURE_CODES: dict[str, dict[Meaning, str]] = {
     },
 }
 
-_SHORT_OF: dict[ConditionKind, dict[str, str]] = {
+_SHORT_OF_CODES: dict[ConditionKind, dict[str, str]] = {
     "known_diabetes": {
-        ICD_10: "R73 O99.81 E10.A E11.A",
+        ICD_10: f"R73 O99.81 {ICD_10_CODES['ignore']}",
         SNOMED: f"714628002 9414007 390951007 {snomed.CONCEPTS['ignore']}",
     },
     # Not prediabetes: recoded as what came after it, gestational diabetes is still her history.
@@ -85,6 +86,10 @@ def _index() -> dict[Coding, list[Meaning]]:
 
 
 _MEANINGS = _index()
+_SHORT_OF = {
+    kind: {system: tuple(codes.replace(".", "").split()) for system, codes in table.items()}
+    for kind, table in _SHORT_OF_CODES.items()
+}
 
 
 class Diagnosis(NamedTuple):
@@ -134,19 +139,22 @@ def taken_back(codings: Sequence[Coding], suspected: bool, own: OwnCodes) -> lis
     A code that Gravida does not know may be another name for the same, and takes nothing back.
     """
     found = meanings(codings, own)
-    is_recoded = not found.keys().isdisjoint((*_DIABETES, "family_history"))
-
-    def is_short_of(kind: ConditionKind) -> bool:
-        return (kind == "known_diabetes" and is_recoded) or any(
-            _bare(code).startswith(_bare(short)) if system == ICD_10 else code == short
-            for system, code in codings
-            for short in _SHORT_OF[kind].get(system, "").split()
-        )
-
-    return [kind for kind in _SHORT_OF if (suspected if kind in found else is_short_of(kind))]
+    lacked = {kind for kind, codes in _SHORT_OF.items() if _is_among(codings, codes)}
+    if not found.keys().isdisjoint((*_DIABETES, "family_history")):
+        lacked.add("known_diabetes")
+    return [kind for kind in _SHORT_OF if (suspected if kind in found else kind in lacked)]
 
 
-def read_diagnosis(diagnosis: Diagnosis, own: OwnCodes) -> list[Condition | Observation]:
+def _is_among(codings: Sequence[Coding], codes: Mapping[str, tuple[str, ...]]) -> bool:
+    """An ICD-10 code stands for every code under it."""
+    for system, code in codings:
+        listed = codes.get(system, ())
+        if _bare(code).startswith(listed) if system == ICD_10 else code in listed:
+            return True
+    return False
+
+
+def read_diagnosis(diagnosis: Diagnosis, own: OwnCodes) -> Facts:
     found = meanings(diagnosis.codings, own)
     if ending := next((meaning for meaning in _ENDINGS if meaning in found), None):
         return [] if diagnosis.suspected else _ended_pregnancy(diagnosis, ending, found[ending])
@@ -161,7 +169,7 @@ def read_diagnosis(diagnosis: Diagnosis, own: OwnCodes) -> list[Condition | Obse
     return [_fact(diagnosis, cast(ConditionKind, kind), code) for kind, code in found.items()]
 
 
-def _fact(diagnosis: Diagnosis, kind: ConditionKind, code: str) -> Condition | Observation:
+def _fact(diagnosis: Diagnosis, kind: ConditionKind, code: str) -> Fact:
     day, source = diagnosis.onset or diagnosis.recorded, diagnosis.source
     if day and (week := _WEEK.fullmatch(code)):
         at = datetime.combine(day, time())
@@ -172,9 +180,7 @@ def _fact(diagnosis: Diagnosis, kind: ConditionKind, code: str) -> Condition | O
     return Condition(kind, diagnosis.active, day, diagnosis.end, code, source, noted)
 
 
-def _ended_pregnancy(
-    diagnosis: Diagnosis, meaning: Meaning, code: str
-) -> list[Condition | Observation]:
+def _ended_pregnancy(diagnosis: Diagnosis, meaning: Meaning, code: str) -> Facts:
     """An old birth or loss is often recorded in the next pregnancy, which it must not end."""
     recorded_then = diagnosis.of_visit or code.startswith(_CODED_ON_THE_DAY)
     end = diagnosis.onset or (diagnosis.recorded if recorded_then else None)

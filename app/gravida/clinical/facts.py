@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from gravida.clinical.observation import Condition, ConditionKind, Observation
 
-Facts = list[Condition | Observation]
+Fact = Observation | Condition
+Facts = list[Fact]
 
 END_TESTING: tuple[ConditionKind, ...] = ("known_diabetes", "gdm")
 """The diagnoses after which she is no longer offered a test for them."""
@@ -18,7 +19,7 @@ class Denial(NamedTuple):
     """None for all that it said."""
 
 
-def is_void(fact: Condition | Observation) -> bool:
+def is_void(fact: Fact) -> bool:
     return fact.refuted if isinstance(fact, Condition) else fact.status == "entered-in-error"
 
 

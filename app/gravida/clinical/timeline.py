@@ -269,6 +269,8 @@ class Timeline:
 
     def had_bariatric_surgery(self) -> bool:
         """At any date, since it is often reported only after the test that replaced an OGTT."""
+        if "bariatric_surgery" not in self.mentioned:
+            return False
         said = next(self.sound("bariatric_surgery"), None)
         listed = any(one.condition.kind == "bariatric_surgery" for one in self.conditions)
         return listed or bool(said and said.given)
@@ -313,7 +315,7 @@ class Timeline:
         for name in _TEST_CONTEXT:
             if name in self.rows and (row := self.stated(name, day)):
                 given[name] = row.given
-        if "bariatric_surgery" in self.mentioned and self.had_bariatric_surgery():
+        if self.had_bariatric_surgery():
             given["bariatric_surgery"] = True
         if pregnancy and (dating := pregnancy.dating_on(day)):
             given["gestational_weeks"] = ogtt.possible_weeks(dating.weeks_on(day))

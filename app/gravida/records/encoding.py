@@ -16,8 +16,6 @@ from gravida.clinical.submission import Submission
 
 VERSION = 1
 
-Fact = Observation | Condition
-
 _DATED_VALUES = frozenset((*DATES, *DATE_FIELDS))
 _NO_DEFAULTS = Defaults()
 _time_of = lru_cache(maxsize=1)(datetime.fromisoformat)

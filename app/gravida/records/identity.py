@@ -44,9 +44,9 @@ class PatientId(NamedTuple):
         return cls(id, f"fhir:{sender_id}")
 
     @classmethod
-    def of_hl7(cls, number: str, sender_id: str) -> Self:
-        """For a number that came with no assigning authority."""
-        return cls(number, f"hl7:{sender_id}")
+    def of_hl7(cls, number: str, sender_id: str, authority: str = "") -> Self:
+        """A number that came with no assigning authority belongs to its sender."""
+        return cls(number, authority or f"hl7:{sender_id}")
 
     @property
     def is_private(self) -> bool:

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import TypeGuard
 
-from gravida.clinical.facts import Denial, voided
+from gravida.clinical.facts import Denial, Fact, voided
 from gravida.clinical.observation import CORRECTIONS, WITHDRAWN, Condition
 from gravida.clinical.submission import Submission
 from gravida.clinical.timeline import Timeline
-from gravida.records.encoding import Fact
 from gravida.records.identity import PatientId, Traits, traits_of
 
 MAX_FACTS = 50_000

@@ -86,8 +86,7 @@ def _places_naming_her(raw: bytes, sender_id: str, erasing: Erasing) -> set[int]
         place += segment[0] == "PID"
         for field in _IDENTIFIER_FIELDS.get(segment[0], ()):
             for value, system, _ in identifiers_in(segment[field]):
-                id = PatientId(value, system) if system else PatientId.of_hl7(value, sender_id)
-                if str(id) in erasing.patient_ids:
+                if str(PatientId.of_hl7(value, sender_id, system)) in erasing.patient_ids:
                     places.add(place)
     return places
 

@@ -33,7 +33,7 @@ class Numbers(BaseModel):
 
 
 def patient_id_of(person: Person, sender_id: str, profile: Profile) -> PatientId | None:
-    """The message's own id for her. A number with no authority belongs to its sender."""
+    """The message's own id for her."""
     if person.id is None:
         return None
     if "^^^" in person.id:
@@ -42,7 +42,7 @@ def patient_id_of(person: Person, sender_id: str, profile: Profile) -> PatientId
     # The number of the `patient_authority` is logged bare.
     system = profile.patient_authority if profile.patient_authority in systems else None
     system = system or ("" if "" in systems else next(iter(systems), ""))
-    return PatientId(person.id, system) if system else PatientId.of_hl7(person.id, sender_id)
+    return PatientId.of_hl7(person.id, sender_id, system)
 
 
 def _own_system(sender_id: str) -> str:

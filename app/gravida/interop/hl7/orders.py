@@ -5,7 +5,7 @@ from datetime import date, datetime
 from functools import lru_cache
 
 from gravida.clinical.candidate import may_be_critical
-from gravida.clinical.facts import END_TESTING, Facts
+from gravida.clinical.facts import END_TESTING, Fact, Facts
 from gravida.clinical.loinc import ANY_RESULT
 from gravida.clinical.observation import (
     CORRECTIONS,
@@ -194,7 +194,7 @@ class Order:
         self.deleted |= dict.fromkeys(map(_label, facts), message_id)
         self.forget(facts)
 
-    def has_lost(self, fact: Condition | Observation, since: str) -> bool:
+    def has_lost(self, fact: Fact, since: str) -> bool:
         """Whether a diagnosis was deleted after the message with this id."""
         return since < self.deleted.get(_label(fact), "")
 
@@ -312,7 +312,7 @@ class Order:
         self.slots = [*(one for one in self.slots if one.origin != REVIEW), slot]
 
 
-def _label(fact: Condition | Observation) -> str:
+def _label(fact: Fact) -> str:
     return f"{fact.code} {fact.onset if isinstance(fact, Condition) else fact.time}"
 
 

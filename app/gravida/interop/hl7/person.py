@@ -52,21 +52,25 @@ def read_ethnicity(pid: Segment) -> str:
 
 def read_dg1(dg1: Segment, source: str, ordered: date | None) -> diagnosis_codes.Diagnosis:
     """On an order, a diagnosis is often only what the test is to rule out, unless it is final."""
-    codings = []
-    for first in (1, 4):
-        if code := as_name(dg1.text(3, first)):
-            system = dg1.text(3, first + 2) or dg1.text(2)
-            codings.append((_SYSTEMS.get(system.upper().replace("-", ""), system), code))
     made = read_time(dg1.text(5))
     # A deletion need not repeat the type of what it deletes.
     kind = dg1.text(6).upper() or ("F" if is_deleted(dg1) else "")
     return diagnosis_codes.Diagnosis(
-        codings,
+        _codings(dg1),
         source,
         recorded=made.date() if made else ordered,
         suspected=kind != "F",
         of_visit=made is not None,
     )
+
+
+def _codings(dg1: Segment) -> list[diagnosis_codes.Coding]:
+    codings = []
+    for first in (1, 4):
+        if code := as_name(dg1.text(3, first)):
+            system = dg1.text(3, first + 2) or dg1.text(2)
+            codings.append((_SYSTEMS.get(system.upper().replace("-", ""), system), code))
+    return codings
 
 
 def is_deleted(dg1: Segment) -> bool:
@@ -79,7 +83,7 @@ def denied_by(dg1: Segment, name: str, own: diagnosis_codes.OwnCodes) -> list[De
         return [Denial(name)]
     if dg1.text(21).upper() != "U":
         return []
-    codings, suspected = read_dg1(dg1, name, None).codings, dg1.text(6).upper() not in ("", "F")
+    codings, suspected = _codings(dg1), dg1.text(6).upper() not in ("", "F")
     return [Denial(name, kind) for kind in diagnosis_codes.taken_back(codings, suspected, own)]
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from gravida.clinical import loinc, unread
 from gravida.clinical.candidate import may_be_critical, meets
 from gravida.clinical.diagnosis_codes import read_diagnosis, without_repeated_ends
-from gravida.clinical.facts import Denial, Facts
+from gravida.clinical.facts import Denial, Fact, Facts
 from gravida.clinical.fields import GLUCOSE, RESULTS
 from gravida.clinical.guidelines import DIABETES
 from gravida.clinical.observation import Condition, Observation, Person
@@ -102,7 +102,7 @@ class OrderReport:
 class Deletion(NamedTuple):
     """What a DG1 said before it was deleted."""
 
-    fact: Condition | Observation
+    fact: Fact
     is_dated: bool
 
 
