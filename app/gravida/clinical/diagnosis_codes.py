@@ -75,19 +75,23 @@ _CODED_ON_THE_DAY = ("Z37", "Z39")
 _WEEK = re.compile(r"Z3A\.?(0[89]|[1-3][0-9]|4[0-2])")
 
 
+def _bare_codes(codes: str) -> tuple[str, ...]:
+    return tuple(codes.replace(".", "").split())
+
+
 def _index() -> dict[Coding, list[Meaning]]:
     concepts = cast(dict[Meaning, str], snomed.CONCEPTS)
     index: dict[Coding, list[Meaning]] = {}
     for system, table in ({ICD_10: ICD_10_CODES, SNOMED: concepts} | PROCEDURE_CODES).items():
         for meaning, codes in table.items():
-            for code in codes.replace(".", "").split():
+            for code in _bare_codes(codes):
                 index.setdefault((system, code), []).append(meaning)
     return index
 
 
 _MEANINGS = _index()
 _SHORT_OF = {
-    kind: {system: tuple(codes.replace(".", "").split()) for system, codes in table.items()}
+    kind: {system: _bare_codes(codes) for system, codes in table.items()}
     for kind, table in _SHORT_OF_CODES.items()
 }
 
